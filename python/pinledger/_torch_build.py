@@ -38,33 +38,47 @@ class Torch:
         return own if (own / "ATen").exists() else self.libraries.parent / "include"
 
 
-def adapter_for(torch: Torch) -> Path:
+def adapter_for(torch: Torch, *, must_cache: bool = False) -> Path:
     """The library, from the cache if it is there. Processes may race for it."""
     if tuple(map(int, re.findall(r"\d+", torch.version)[:2])) < _OLDEST_TORCH:
         oldest = ".".join(map(str, _OLDEST_TORCH))
         raise Error(f"pinledger needs PyTorch {oldest} or later, and this is {torch.version}")
-    library = _cache_folder() / f"torch-adapter-{_fingerprint(torch)}.so"
-    if library.exists():
-        return library
+    name = f"torch-adapter-{_fingerprint(torch)}.so"
     try:
+        library = _cache_folder() / name
+        if library.exists():
+            return library
         library.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         workshop = Path(tempfile.mkdtemp(dir=library.parent))
-    except OSError:
-        # Containers often have no home to write to. Then each process builds its own.
-        workshop = Path(tempfile.mkdtemp(prefix="pinledger-"))
-        atexit.register(shutil.rmtree, workshop, ignore_errors=True)
-        return _compile(torch, workshop / library.name)
+    except (OSError, RuntimeError) as error:
+        # Containers often have no home, or another user's. Then each process builds its own.
+        if must_cache:
+            raise _no_folder(error) from error
+        return _compile(torch, _folder_until_exit() / name)
     try:
-        return _compile(torch, workshop / library.name).replace(library)
+        return _compile(torch, workshop / name).replace(library)
     finally:
         shutil.rmtree(workshop, ignore_errors=True)
 
 
 def _cache_folder() -> Path:
+    """Raises RuntimeError for a user with no home."""
     if chosen := os.environ.get("PINLEDGER_CACHE_DIR"):
         return Path(chosen).absolute()
-    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(base, "pinledger").absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pinledger").absolute()
+
+
+def _folder_until_exit() -> Path:
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="pinledger-"))
+    except OSError as error:
+        raise _no_folder(error) from error
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _no_folder(cause: Exception) -> Error:
+    return Error(f"there is no folder for PyTorch's adapter ({cause}). Set PINLEDGER_CACHE_DIR")
 
 
 def _fingerprint(torch: Torch) -> str:
@@ -77,7 +91,7 @@ def _fingerprint(torch: Torch) -> str:
 
 
 def _compile(torch: Torch, output: Path) -> Path:
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    compiler = shlex.split(os.environ.get("CXX", "")) or ["c++"]
     command = [
         *compiler,
         *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
@@ -95,7 +109,7 @@ def _compile(torch: Torch, output: Path) -> Path:
     except OSError as error:
         raise Error(
             f"{failure}: can't run {compiler[0]!r} ({error.strerror}). Install g++ or set CXX, or "
-            "run `python -m pinledger.torch` where there is a compiler and keep its output"
+            "run `python -m pinledger.torch` where there is a compiler and keep its cache"
         ) from error
     if result.returncode != 0:
         raise Error(f"{failure}:\n{shlex.join(command)}\n{result.stderr[-4000:]}")

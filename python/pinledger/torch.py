@@ -40,19 +40,20 @@ def install() -> None:
             raise Error(refusal.decode(errors="replace"))
 
 
-def _adapter() -> Path:
+def _adapter(*, must_cache: bool = False) -> Path:
     return _torch_build.adapter_for(
         _torch_build.Torch(
             version=str(torch.__version__),
             commit=str(torch.version.git_version),
             folder=Path(torch.__file__).parent,
             cxx11_abi=torch.compiled_with_cxx11_abi(),
-        )
+        ),
+        must_cache=must_cache,
     )
 
 
 if __name__ == "__main__":
     try:
-        print(_adapter())
+        print(_adapter(must_cache=True))
     except Error as failure:
         raise SystemExit(f"pinledger: {failure}") from None

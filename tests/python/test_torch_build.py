@@ -1,5 +1,7 @@
+import pwd
 import re
 import shutil
+import tempfile
 from dataclasses import replace
 
 import pytest
@@ -47,7 +49,29 @@ def test_each_pytorch_is_built_for_once(torch, compiler):
     assert adapter_for(torch) == first != second
 
 
-@pytest.mark.usefixtures("compiler")
-def test_it_builds_where_no_cache_can_be_written(torch, monkeypatch):
-    monkeypatch.setenv("PINLEDGER_CACHE_DIR", "/dev/null/cache")
+@pytest.fixture(params=["unwritable", "unsearchable", "homeless"])
+def no_cache(request, torch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if request.param == "homeless":
+        for name in ("PINLEDGER_CACHE_DIR", "XDG_CACHE_HOME", "HOME"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    else:
+        # Too long a name fails as another user's folder does, and for root too.
+        folder = "/dev/null/cache" if request.param == "unwritable" else "x" * 300
+        monkeypatch.setenv("PINLEDGER_CACHE_DIR", folder)
+
+
+@pytest.mark.usefixtures("no_cache")
+def test_with_no_cache_it_builds_for_this_process_alone(torch, compiler, tmp_path):
     assert adapter_for(torch).exists()
+    assert list(tmp_path.iterdir()) == [compiler]
+
+
+@pytest.mark.usefixtures("no_cache")
+def test_a_missing_folder_is_named_where_one_is_needed(torch, monkeypatch):
+    with pytest.raises(pinledger.Error, match="Set PINLEDGER_CACHE_DIR"):
+        adapter_for(torch, must_cache=True)
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/null")
+    with pytest.raises(pinledger.Error, match="Set PINLEDGER_CACHE_DIR"):
+        adapter_for(torch)
