@@ -67,8 +67,10 @@ class Audit:
 def configure(**options: object) -> None:
     """Sets the pool's options, such as budget="8GiB". PINLEDGER_OPTIONS overrides them.
 
+    None leaves an option at its default. A second call replaces all that the first one set.
     Raises Error for a bad option, or after the pool's first use.
     """
+    options = {key: value for key, value in options.items() if value is not None}
     for key, value in options.items():
         if "," in str(value):
             raise Error(f"bad value {value!r} for option {key}: it has a comma", "bad_option")
@@ -99,9 +101,10 @@ def trim(keep_bytes: int = 0) -> int:
 
 
 def reserve(size: int, largest_block: int = 0) -> None:
-    """Pins ahead, so that blocks adding up to `size` bytes need no pin.
+    """Pins ahead. With `largest_block` 0, one block of `size` bytes then needs no pin.
 
-    With `largest_block` 0 that is one slab. Otherwise it is many, each at least that large.
+    Otherwise blocks of that size which add up to `size` need none, and other threads run between
+    the pins. Blocks of other sizes lose some room to padding and to the ends of slabs.
     """
     _native.reserve(size, largest_block)
 

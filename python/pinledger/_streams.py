@@ -9,6 +9,7 @@ def use(buffer: object, stream: object) -> None:
     Once freed, the block is not reused until the stream has passed. `stream` is a stream of
     PyTorch or CuPy, or has `__cuda_stream__`, and is then kept alive; or it is a cudaStream_t as
     an int, which must stay valid until the free. Raises TypeError for anything else.
+    A default stream is taken to be that of the current GPU.
     """
     _block_under(buffer)._use(_handle_of(stream), stream)
 
@@ -28,7 +29,9 @@ def _handle_of(stream: object) -> int:
     if protocol := getattr(stream, "__cuda_stream__", None):
         handle = protocol()[1]
     else:
-        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+        # Those of torch.cuda.Stream, torch.Stream and CuPy.
+        names = (name for name in ("cuda_stream", "native_handle", "ptr") if hasattr(stream, name))
+        handle = next((getattr(stream, name) for name in names), stream)
     if not isinstance(handle, int) or isinstance(stream, bool | Block) or handle < 0:
         raise TypeError(f"{stream!r} is not a CUDA stream")
     return handle

@@ -53,6 +53,12 @@ def test_the_environment_overrides_the_program():
     assert int(run_python(source, PINLEDGER_OPTIONS="budget=16MiB")) == 16 * MiB
 
 
+def test_none_is_the_default_and_no_name(tmp_path):
+    source = "import pinledger as p; p.configure(record=None, budget=None); p.Block(1)"
+    run_python(source, cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_spent_budget_is_a_memory_error():
     output = error_of("pinledger.configure(budget=8 << 20); pinledger.Block(9 << 20)")
     assert output.startswith("OutOfMemoryError over_budget pool 'drop-in' can't allocate 9")
