@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from harness import SOURCE, attempt, run
+from harness import SOURCE, attempt, require, run
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -16,8 +16,7 @@ def nothing_from_the_build_folder(tmp_path_factory):
 def repository(tmp_path_factory):
     """A git repository of the working tree as it is now."""
     listing = attempt("git", "ls-files", "-z", "-c", "-o", "--exclude-standard", cwd=SOURCE)
-    if listing.returncode != 0:
-        pytest.skip("the source is not a git checkout")
+    require(listing.returncode == 0, "git checkout of the source")
     copy = tmp_path_factory.mktemp("repository")
     for name in listing.stdout.split("\0"):
         if (SOURCE / name).is_file():

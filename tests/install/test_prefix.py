@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from harness import BUILD, CUDA_INCLUDE, CUDART, SOURCE, attempt, run
-from users import HERE, build_project, documented_cmake, live_bytes_in_metrics
+from harness import BUILD, CUDA_INCLUDE, CUDART, attempt, require, run
+from users import HERE, build_project, documented, live_bytes_in_metrics
 
 
 @pytest.fixture(scope="module")
@@ -21,18 +21,15 @@ def library_folder(prefix):
 
 @pytest.mark.parametrize(("source", "languages"), [("user.c", "C"), ("user.cpp", "CXX")])
 def test_find_package(prefix, tmp_path, source, languages):
-    lines, option = documented_cmake("pinledger 0.1"), f"-DCMAKE_PREFIX_PATH={prefix}"
+    lines, option = documented("cmake", "pinledger 0.1"), f"-DCMAKE_PREFIX_PATH={prefix}"
     app = build_project(tmp_path, HERE / source, lines, option, languages=languages)
     assert live_bytes_in_metrics(app, command=prefix / "bin/pinledger") == 12345
 
 
 def test_the_prometheus_component(prefix, tmp_path):
     source = tmp_path / "collect.cpp"
-    source.write_text(
-        "#include <pinledger/prometheus.hpp>\n#include <prometheus/metric_family.h>\n"
-        "int main() { return pinledger::make_collector()->Collect().empty(); }"
-    )
-    lines = documented_cmake("COMPONENTS prometheus")
+    source.write_text(documented("cpp", "make_collector"))
+    lines = documented("cmake", "COMPONENTS prometheus")
     run(build_project(tmp_path / "project", source, lines, f"-DCMAKE_PREFIX_PATH={prefix}"))
 
 
@@ -42,8 +39,8 @@ def test_an_unknown_component_is_named(prefix, tmp_path):
         build_project(tmp_path, HERE / "user.c", lines, f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
-@pytest.mark.skipif(not CUDART, reason="there is no CUDA Toolkit")
 def test_the_cuda_header_by_its_target(prefix, tmp_path):
+    require(CUDART, "CUDA Toolkit")
     source = tmp_path / "plain.cu"
     source.write_text(
         "int main() {\n"
@@ -55,9 +52,8 @@ def test_the_cuda_header_by_its_target(prefix, tmp_path):
         "}\n"
     )
     nvcc = shutil.which("nvcc") or shutil.which("nvcc", path=f"{CUDA_INCLUDE}/../bin")
-    if nvcc is None:
-        pytest.skip("there is no nvcc")
-    lines = "find_package(pinledger REQUIRED)\n" + documented_cmake("cuda_drop_in")
+    require(nvcc, "nvcc")
+    lines = "find_package(pinledger REQUIRED)\n" + documented("cmake", "cuda_drop_in")
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CUDA_COMPILER={nvcc}"]
     app = build_project(tmp_path / "project", source, lines, *options, languages="CUDA")
     run(app, PINLEDGER_OPTIONS="fallback=pageable")
@@ -91,13 +87,13 @@ def test_the_libraries_export_only_what_the_headers_declare(prefix):
     for symbol in exports:
         name = re.match(r"(?:(?:typeinfo|typeinfo name|vtable) for )?(pinledger[\w:]+)", symbol)
         assert name and all(part in headers for part in name[1].split("::")), symbol
-        assert "::pool::" not in name[1], symbol
+        assert "::detail::" not in name[1], symbol
     collector = library_folder(prefix) / "libpinledger_prometheus.so"
     assert exports_of(collector) == ["pinledger::make_collector()"]
 
 
-@pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="there is no dpkg-dev")
 def test_the_deb(tmp_path):
+    require(shutil.which("dpkg-shlibdeps"), "dpkg-dev")
     run("cpack", "--config", BUILD / "CPackConfig.cmake", cwd=tmp_path)
     (package,) = tmp_path.glob("pinledger_*.deb")
     assert "libprometheus-cpp-pull" in run("dpkg-deb", "--field", package, "Depends")
@@ -106,13 +102,11 @@ def test_the_deb(tmp_path):
 
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     usr = tmp_path / "root/usr"
-    lines = documented_cmake("pinledger 0.1")
+    lines = documented("cmake", "pinledger 0.1")
     app = build_project(tmp_path / "project", HERE / "user.c", lines, f"-DCMAKE_PREFIX_PATH={usr}")
     assert live_bytes_in_metrics(app, command=usr / "bin/pinledger") == 12345
     if (BUILD / "lib/libpinledger_watch.so").exists():
         assert (library_folder(usr) / "libpinledger_watch.so").exists()
-    if not (SOURCE / "dashboards").exists():
-        pytest.skip("there is no folder dashboards to look for in the package")
     assert "=/usr/bin/pinledger " in (usr / "lib/systemd/system/pinledger.service").read_text()
     assert "alert:" in (usr / "share/pinledger/rules/pinledger.rules.yml").read_text()
     assert len(list(usr.glob("share/pinledger/dashboards/*.json"))) >= 2

@@ -1,7 +1,7 @@
 """FetchContent and add_subdirectory, which must need nothing of the exporter's."""
 
 from harness import run
-from users import HERE, build_project, documented_cmake, live_bytes_in_metrics
+from users import HERE, build_project, documented, live_bytes_in_metrics
 
 WITHOUT_PACKAGES = [
     f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON"
@@ -15,7 +15,7 @@ def libraries_built(app):
 
 def test_fetch_content_into_a_project_of_c_alone(repository, tmp_path):
     options = [f"-DPINLEDGER_URL={repository.as_uri()}", *WITHOUT_PACKAGES]
-    lines = documented_cmake("FetchContent")
+    lines = documented("cmake", "FetchContent")
     app = build_project(tmp_path, HERE / "user.c", lines, *options, languages="C")
     assert libraries_built(app) == ["libpinledger.so"]
     assert live_bytes_in_metrics(app) == 12345
@@ -23,7 +23,7 @@ def test_fetch_content_into_a_project_of_c_alone(repository, tmp_path):
 
 def test_add_subdirectory(repository, tmp_path):
     run("git", "clone", repository.as_uri(), tmp_path / "third_party/pinledger")
-    lines = documented_cmake("add_subdirectory")
+    lines = documented("cmake", "add_subdirectory")
     app = build_project(tmp_path, HERE / "user.cpp", lines, *WITHOUT_PACKAGES, languages="CXX")
     assert libraries_built(app) == ["libpinledger.so"]
     assert live_bytes_in_metrics(app) == 12345

@@ -1,17 +1,14 @@
 """A wheel and `pip install git+file://`, each into a folder of its own."""
 
-import importlib.util
 import shutil
 import sys
 import zipfile
 
 import pytest
-from harness import BUILD, SOURCE, run, run_python
+from harness import BUILD, SOURCE, require_module, run, run_python
 from users import JOBS, live_bytes_in_metrics
 
-pytestmark = pytest.mark.skipif(
-    importlib.util.find_spec("scikit_build_core") is None, reason="there is no scikit-build-core"
-)
+require_module("scikit_build_core")
 
 USER = """
 import sys, pinledger
@@ -66,8 +63,7 @@ def test_the_wheel_works_and_is_typed_and_licensed(wheel, site):
 
 
 def test_the_wheel_can_build_the_pytorch_adapter(site, tmp_path):
-    if importlib.util.find_spec("torch") is None:
-        pytest.skip("there is no PyTorch")
+    require_module("torch")
     variables = {"PYTHONPATH": site, "PINLEDGER_CACHE_DIR": tmp_path}
     library = run(sys.executable, "-m", "pinledger.torch", **variables).splitlines()[-1]
     assert "pinledger_torch_install" in run("nm", "--dynamic", library)

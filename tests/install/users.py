@@ -11,10 +11,10 @@ HERE = Path(__file__).parent
 JOBS = str(min(os.cpu_count() or 1, 8))
 
 
-def documented_cmake(word):
-    """The one ```cmake block of the docs that has this word."""
+def documented(language, word):
+    """The one block of the docs in this language that has this word."""
     pages = [SOURCE / "docs/install.md", SOURCE / "docs/adapters.md"]
-    (text,) = (text for page in pages for *_, text in code_blocks(page, ["cmake"]) if word in text)
+    (text,) = (text for page in pages for *_, text in code_blocks(page, [language]) if word in text)
     return text
 
 

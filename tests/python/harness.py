@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import os
 import re
 import subprocess
@@ -9,12 +10,28 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("PINLEDGER_TEST_BUILD", SOURCE / "build"))
 CUDA_INCLUDE = os.environ.get("PINLEDGER_TEST_CUDA_INCLUDE", "")
 CUDART = os.environ.get("PINLEDGER_TEST_CUDART", "")
 COMMAND = BUILD / "bin" / "pinledger"
 KiB, MiB = 1 << 10, 1 << 20
+
+
+def require(present, what):
+    """Skips the test or the module that lacks something. CI must have it all, so there it fails."""
+    if present:
+        return
+    if os.environ.get("PINLEDGER_TEST_NO_SKIPS"):
+        pytest.fail(f"there is no {what}, and PINLEDGER_TEST_NO_SKIPS is set")
+    pytest.skip(f"there is no {what}", allow_module_level=True)
+
+
+def require_module(name):
+    require(importlib.util.find_spec(name), f"Python module {name}")
+    return importlib.import_module(name)
 
 
 def environment(**changes):

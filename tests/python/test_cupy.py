@@ -1,11 +1,12 @@
 """The part of CuPy that needs no GPU."""
 
 import pytest
+from harness import require_module
 
 import pinledger
 
-cupy = pytest.importorskip("cupy")
-cupyx = pytest.importorskip("cupyx")
+cupy = require_module("cupy")
+cupyx = require_module("cupyx")
 
 
 @pytest.fixture(autouse=True)

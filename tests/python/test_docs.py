@@ -1,17 +1,29 @@
-"""Every ```c, ```cpp and ```python block of README.md and docs/*.md.
+"""The links of README.md and docs/*.md, and their ```c, ```cpp and ```python blocks.
 
-Each is a whole file, with its includes or imports. C and C++ are compiled with warnings as errors,
-and run if they have a main(). A block that uses CUDA's runtime, PyTorch or CuPy needs a real GPU to
-run, so elsewhere it is only compiled. The install tests take the ```cmake blocks.
+Each block is a whole file, with its includes or imports. C and C++ are compiled with warnings as
+errors, and run if they have a main(). A block that uses CUDA's runtime, PyTorch or CuPy needs a
+real GPU to run, so elsewhere it is only compiled. The install tests take the ```cmake blocks.
 """
 
 import re
 import sys
 
 import pytest
-from harness import BUILD, CUDA_INCLUDE, CUDART, SOURCE, code_blocks, has_real_gpu, run, runs_on_gpu
+from harness import (
+    BUILD,
+    CUDA_INCLUDE,
+    CUDART,
+    SOURCE,
+    attempt,
+    code_blocks,
+    has_real_gpu,
+    require,
+    run,
+    runs_on_gpu,
+)
 
 PAGES = sorted([*SOURCE.glob("README.md"), *SOURCE.glob("docs/*.md")])
+PROMETHEUS = ["-lpinledger_prometheus", "-lprometheus-cpp-pull", "-lprometheus-cpp-core"]
 
 
 def snippets(*languages):
@@ -20,6 +32,26 @@ def snippets(*languages):
         for page in PAGES
         for line, language, text in code_blocks(page, languages)
     ]
+
+
+def has_prometheus(folder):
+    """A build may lack the collector, or come from a machine that has prometheus-cpp."""
+    (folder / "probe.cpp").write_text("#include <prometheus/exposer.h>\nint main() {}\n")
+    return attempt("c++", "probe.cpp", f"-L{BUILD}/lib", *PROMETHEUS, cwd=folder).returncode == 0
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [*PAGES, SOURCE / "dashboards/README.md"], ids=lambda p: p.name)
+def test_links_lead_to_files_and_headings(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose_of(target).lower(), flags=re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], path
 
 
 def test_blocks_are_found_with_their_lines(tmp_path):
@@ -38,12 +70,12 @@ def test_c_and_cpp(tmp_path, language, text):
     libraries = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lpinledger", "-pthread"]
     uses_cuda = re.search(r"#include <(pinledger/)?(cuda|thrust)", text)
     if uses_cuda:
-        if not CUDART:
-            pytest.skip("there is no CUDA Toolkit")
+        require(CUDART, "CUDA Toolkit")
         command += [f"-isystem{CUDA_INCLUDE}/cccl", f"-isystem{CUDA_INCLUDE}"]
         libraries += [CUDART, "-ldl", "-lrt"]
     if "prometheus" in text:
-        libraries += ["-lpinledger_prometheus", "-lprometheus-cpp-pull", "-lprometheus-cpp-core"]
+        require(has_prometheus(tmp_path), "pinledger::prometheus, or no prometheus-cpp")
+        libraries += PROMETHEUS
     has_main = "int main(" in text
     run(*command, *(libraries if has_main else ["-c"]))
     if has_main and (not uses_cuda or has_real_gpu()):

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import driver
 import pytest
-from harness import COMMAND, KiB, MiB, run
+from harness import COMMAND, KiB, MiB, require_module, run
 
 import pinledger
 from pinledger._torch_build import Torch
 
+require_module("torch")
 torch = pytest.importorskip("torch", minversion="2.11")
 pytestmark = pytest.mark.skipif(torch.version.cuda is not None, reason="this PyTorch has CUDA")
 
@@ -68,6 +69,15 @@ def test_a_block_waits_for_a_copy_from_its_middle(cuda, source):
     with stream.busy():
         record_copy(cuda, tensor, context, stream)
         del tensor
+        assert pinledger.stats().pending_bytes == 64 * KiB
+    assert pinledger.stats().pending_bytes == 0
+
+
+def test_use_takes_a_stream_of_torch_accelerator():
+    stream, block, cuda_type = driver.Stream(), pinledger.Block(64 * KiB), 1
+    with stream.busy():
+        pinledger.use(block, torch.Stream(stream.handle.value, 0, cuda_type))
+        del block
         assert pinledger.stats().pending_bytes == 64 * KiB
     assert pinledger.stats().pending_bytes == 0
 
