@@ -1,5 +1,5 @@
-# Defines pinledger_cudart if the CUDA Toolkit is there. Neither the library nor the exporter
-# uses it. They need its headers and runtime and no compiler, so partial installs will do.
+# Defines pinledger_cudart if the CUDA Toolkit is there. The examples, tests and benchmarks use its
+# headers and its runtime, but no compiler, so a partial install will do.
 include_guard(GLOBAL)
 find_program(PINLEDGER_NVCC nvcc)
 if(PINLEDGER_NVCC)
@@ -31,5 +31,5 @@ elseif(PINLEDGER_REQUIRE_CUDA)
 else()
   message(NOTICE "No CUDA Toolkit 12.2 or later was found (set CUDA_HOME to it). Left out: the "
           "demo's GPU copies, the CUDA examples, the GPU benchmarks and the tests that need CUDA's "
-          "headers. The library and the exporter are whole.")
+          "headers. The library and the metrics are whole.")
 endif()

@@ -30,12 +30,8 @@ install(TARGETS pinledger_prometheus EXPORT pinledger-prometheus-targets)
 install(EXPORT pinledger-prometheus-targets NAMESPACE pinledger:: DESTINATION ${package_folder})
 
 set(dashboards ${PROJECT_SOURCE_DIR}/dashboards)
-if(EXISTS ${dashboards})
-  install(DIRECTORY ${dashboards}/chart/dashboards DESTINATION ${data_folder})
-  install(FILES ${dashboards}/prometheus/pinledger.rules.yml DESTINATION ${data_folder}/rules)
-  # The unit names /usr/bin/pinledger, so only the package has it.
-  install(FILES ${dashboards}/systemd/pinledger.service DESTINATION lib/systemd/system
-          COMPONENT package_only EXCLUDE_FROM_ALL)
-else()
-  message(NOTICE "There is no folder dashboards, so the unit, dashboards and rules are left out.")
-endif()
+install(DIRECTORY ${dashboards}/chart/dashboards DESTINATION ${data_folder})
+install(FILES ${dashboards}/prometheus/pinledger.rules.yml DESTINATION ${data_folder}/rules)
+# The unit names /usr/bin/pinledger, so only the package has it.
+install(FILES ${dashboards}/systemd/pinledger.service DESTINATION lib/systemd/system
+        COMPONENT package_only EXCLUDE_FROM_ALL)

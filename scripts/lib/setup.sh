@@ -47,6 +47,7 @@ unpack_program() {
   command -v "$program" >/dev/null && return
   shift
   for package; do
+    command -v apt-get >/dev/null || break
     [[ -n $(apt-cache madison "$package") ]] || update_package_lists
     [[ -n $(apt-cache madison "$package") ]] || continue
     echo "Unpacking $package into build/tools, for $program"

@@ -24,7 +24,8 @@ template <class Visit>
 void for_each_mark(std::uint64_t* block, std::uint64_t mark, Visit visit) {
   const std::size_t words = (mark & UINT32_MAX) / sizeof mark;
   // Every block starts at a multiple of 256 bytes, so any overlap hits a mark in a small one.
-  for (std::size_t at = 0; at<words; at += words> 1024 ? 512 : 32) visit(block[at]);
+  const std::size_t stride = words > 1024 ? 512 : 32;
+  for (std::size_t at = 0; at < words; at += stride) visit(block[at]);
   visit(block[words - 1]);
 }
 

@@ -14,8 +14,8 @@ enum class Keep {
   everything_after_second_gpu,  ///< once two GPUs have had a context
 };
 
-/// Change these only while no other thread is in the driver. A new process takes `gpus`, `keep`
-/// and `most_pinned_bytes` from TEST_DRIVER_GPUS, TEST_DRIVER_KEEP and TEST_DRIVER_MOST_PINNED.
+/// Change these only while no other thread is in the driver. A new process takes `keep` from
+/// TEST_DRIVER_KEEP.
 struct Settings {
   int gpus = 4;
   Keep keep = Keep::nothing;
@@ -29,7 +29,6 @@ struct Settings {
 struct Counts {
   std::uint64_t pins = 0;
   std::uint64_t unpins = 0;
-  std::uint64_t refused_pins = 0;
   std::uint64_t pinned_bytes = 0;  ///< now, with what is kept
   std::uint64_t kept_bytes = 0;
   std::uint64_t unpins_under_other_context = 0;
@@ -38,8 +37,7 @@ struct Counts {
   std::uint64_t event_queries = 0;
   std::uint64_t events = 0;          ///< now
   std::uint64_t memory_handles = 0;  ///< now
-  std::uint64_t calls = 0;
-  int last_numa_node = -1;  ///< that a pin was asked for, or made under a preference for
+  int last_numa_node = -1;           ///< that a pin was asked for, or made under a preference for
 };
 
 class Control {

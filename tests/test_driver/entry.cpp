@@ -22,11 +22,7 @@ void load_injection() {
 
 Settings settings_from_environment() {
   Settings settings;
-  if (const char* text = ::secure_getenv("TEST_DRIVER_GPUS")) settings.gpus = std::stoi(text);
   if (const char* text = ::secure_getenv("TEST_DRIVER_KEEP")) settings.keep = Keep{std::stoi(text)};
-  if (const char* text = ::secure_getenv("TEST_DRIVER_MOST_PINNED")) {
-    settings.most_pinned_bytes = std::stoull(text);
-  }
   return settings;
 }
 
@@ -154,7 +150,6 @@ Result enter(const char* name) {
   State& s = state();
   const std::string_view call = name;
   if (s.calls_forbidden) misuse(name);
-  ++s.counts.calls;
   if (this_thread().in_host_function) {
     ++s.counts.calls_in_callbacks;
     return kNotPermitted;

@@ -71,10 +71,7 @@ class Pinning {
 };
 
 bool refuses(std::size_t bytes) {
-  State& s = state();
-  const bool refused = s.counts.pinned_bytes + bytes > s.settings.most_pinned_bytes;
-  if (refused) ++s.counts.refused_pins;
-  return refused;
+  return state().counts.pinned_bytes + bytes > state().settings.most_pinned_bytes;
 }
 
 void add_pin(void* begin, const Pin& pin) {
