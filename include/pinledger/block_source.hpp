@@ -31,7 +31,7 @@ class PINLEDGER_API BadAlloc : public std::bad_alloc {
 };
 
 /// Where an adapter's blocks come from, and how they go back. A cheap value, and thread-safe.
-/// The pool must outlive it and its blocks.
+/// The pool must outlive it and its blocks. One that a forked child inherits can't allocate.
 class PINLEDGER_API BlockSource {
  public:
   /// The drop-in pool. Throws as drop_in_pool() does.

@@ -51,16 +51,18 @@ class PINLEDGER_API Buffer {
 
   /// Declares that `stream` works on the block: after its free, it is not reused until the stream
   /// has passed all that was queued before that free. The stream must exist until then. If the
-  /// stream is capturing, the graph holds the block. Throws Error(DRIVER_ERROR).
+  /// stream is capturing, the graph holds the block. A null stream is the current GPU's legacy
+  /// default stream. An empty buffer ignores the call. Throws Error(DRIVER_ERROR or FORKED).
   void use(Stream stream) const;
 
-  /// Frees the block. Never waits for the GPU, and is safe in a host callback.
+  /// Frees the block. Never waits for the GPU, and is safe in a host callback. Declare unfinished
+  /// work with use() first, before the destructor too.
   void release() noexcept;
 
   /// use(stream) and release() in one. If it throws, the buffer still owns the block.
   void release(Stream stream);
 
-  /// Gives up the block, which the caller must now pass to Pool::free.
+  /// Gives up the block, which the caller must now pass to Pool::free while the pool lives.
   [[nodiscard]] void* detach() noexcept {
     size_ = 0;
     return std::exchange(data_, nullptr);

@@ -54,6 +54,7 @@ struct Options {
 // NOLINTEND(readability-redundant-member-init)
 
 /// Applies "key=value,..." to `base`. Throws Error(BAD_OPTION), naming the key or the value.
+/// Some faults, such as options that exclude each other, show only when a pool is made.
 /// Thread-safe.
 [[nodiscard]] PINLEDGER_API Options parse_options(std::string_view text, Options base = {});
 

@@ -3,7 +3,9 @@
  * Each function that returns int returns 0 on success, else a pinledger_status, and then leaves a
  * message for pinledger_last_error(). A call that fails on bad input changes nothing.
  * Every function may be called from any thread at any time, except that pinledger_pool_destroy
- * must be the last call on its pool. */
+ * must be the last call on its pool. A NULL pool, name or output is INVALID_ARGUMENT, unless a
+ * function allows it. In a forked child an inherited pool ignores frees, unpins and its destroy,
+ * and refuses all else but pinledger_find_block with FORKED. */
 #ifndef PINLEDGER_PINLEDGER_H
 #define PINLEDGER_PINLEDGER_H
 
@@ -63,36 +65,43 @@ typedef struct pinledger_audit_result {
  * if the file of its group or its record can't be made. */
 PINLEDGER_API int pinledger_pool_create(const char* options, pinledger_pool** out);
 
-/* Ends the pool and releases its slabs, which can wait for running kernels. Blocks that are still
- * live are logged by tag and stay valid until the process ends. NULL is ignored. The default pool
- * is refused with INVALID_ARGUMENT. */
+/* Ends the pool. It waits up to `wait_timeout` for pending blocks, and releases the slabs, which
+ * can wait for running kernels. Blocks that are still live are logged by tag and stay valid until
+ * the process ends. NULL is ignored. A pool that pinledger_pool_create did not make is refused with
+ * INVALID_ARGUMENT. */
 PINLEDGER_API int pinledger_pool_destroy(pinledger_pool* pool);
 
-/* The process-wide pool, made on first use from PINLEDGER_OPTIONS. It never ends. */
+/* The process-wide pool, made on first use from PINLEDGER_OPTIONS. It never ends, and a forked
+ * child gets its own. Fails as pinledger_pool_create does. */
 PINLEDGER_API int pinledger_default_pool(pinledger_pool** out);
 
 /* The tag with this name, of 1 to 127 bytes. Tag 0 is "untagged". A pool has up to 1,024 tags;
  * further names share the tag "overflow". */
 PINLEDGER_API int pinledger_tag(pinledger_pool* pool, const char* name, uint32_t* out);
 
-/* The same, for memory that is meant to be kept: its bytes never count as aged. */
+/* The same, for memory that is meant to be kept: its bytes never count as aged. The name
+ * stays long-lived for good, unless it has to share "overflow". */
 PINLEDGER_API int pinledger_long_lived_tag(pinledger_pool* pool, const char* name, uint32_t* out);
 
 /* From now on, what this thread allocates from the pool with tag 0 gets `tag`; 0 ends that.
- * `previous`, unless it is NULL, gets the one to put back. */
+ * `previous`, unless it is NULL, gets the one to put back. Fails with UNKNOWN_TAG. */
 PINLEDGER_API int pinledger_set_thread_tag(pinledger_pool* pool, uint32_t tag, uint32_t* previous);
 
 /* A block aligned to 256 bytes, with unspecified contents. Zero bytes give NULL and success.
  * When memory is short it may release spare slabs, call the pressure callback, and wait up to
- * `wait_timeout` for pending blocks. On failure *out is NULL. */
+ * `wait_timeout` for pending blocks. On failure *out is NULL.
+ * Fails with OVER_BUDGET, OUT_OF_MEMORY, PIN_REFUSED, NO_DRIVER, DRIVER_ERROR or EXITING; with
+ * BAD_OPTION if `device` names no GPU; with SYSTEM_ERROR if the group's file can't be locked; and
+ * for bad input with UNKNOWN_TAG or SIZE_OVERFLOW. In a host callback it can't pin. */
 PINLEDGER_API int pinledger_alloc(pinledger_pool* pool, size_t bytes, uint32_t tag, void** out);
 
-/* The same, aligned to a power of two up to 2 MiB. */
+/* The same, aligned to a power of two up to 2 MiB. Any other is INVALID_ARGUMENT. */
 PINLEDGER_API int pinledger_alloc_aligned(pinledger_pool* pool, size_t bytes, size_t alignment,
                                           uint32_t tag, void** out);
 
 /* As pinledger_alloc, but it never waits for a stream or for another thread's pin, never unpins
- * and calls no callback. It may pin. */
+ * and calls no callback. It may pin, and fails with WOULD_WAIT where that must wait its turn. The
+ * driver can still hold up its look at pending blocks while another thread pins. */
 PINLEDGER_API int pinledger_try_alloc(pinledger_pool* pool, size_t bytes, uint32_t tag, void** out);
 
 /* Frees a block. It never pins, unpins or waits for a stream, and is safe in a host callback.
@@ -102,16 +111,18 @@ PINLEDGER_API int pinledger_free(pinledger_pool* pool, void* block);
 
 /* Declares that `stream` works on a live block. After its free, the block is not reused until the
  * stream has passed all that was queued before that free. The stream must exist until the free.
- * If the stream is capturing, the graph holds the block for as long as it lives. */
+ * If the stream is capturing, the graph holds the block for as long as it lives. A NULL stream is
+ * the current GPU's legacy default stream. Fails as pinledger_free does, or with DRIVER_ERROR. */
 PINLEDGER_API int pinledger_use(pinledger_pool* pool, void* block, struct CUstream_st* stream);
 
-/* pinledger_use and pinledger_free in one. */
+/* pinledger_use and pinledger_free in one. After DRIVER_ERROR the block is still live. */
 PINLEDGER_API int pinledger_free_async(pinledger_pool* pool, void* block,
                                        struct CUstream_st* stream);
 
 /* A free as safe as cudaFreeHost: the block is not reused until all work queued before it has
  * ended, in the current context and on every active GPU. Most calls return at once. Once 32 MiB are
- * pending in this way, one waits for that work, as cudaFreeHost does every time. */
+ * pending in this way, one waits for that work, as cudaFreeHost does every time.
+ * Fails as pinledger_free_async does. */
 PINLEDGER_API int pinledger_free_after_all_work(pinledger_pool* pool, void* block);
 
 /* The live block that holds `address`, and the size that was asked for; either output may be NULL.
@@ -122,18 +133,22 @@ PINLEDGER_API int pinledger_find_block(pinledger_pool* pool, const void* address
 
 /* Pins ahead. With `largest_block` 0, one block of `bytes` then needs no pin. Otherwise blocks of
  * that size which add up to `bytes` need none, and other threads run between the pins. Blocks of
- * other sizes lose some room to padding and to the ends of slabs. */
+ * other sizes lose some room to padding and to the ends of slabs. Only a trim or a shortage
+ * releases them. Fails as pinledger_alloc does. */
 PINLEDGER_API int pinledger_reserve(pinledger_pool* pool, size_t bytes, size_t largest_block);
 
 /* Releases empty slabs until at most `keep_bytes` of them are left. An unpin can wait for running
- * kernels, and freezes other threads' CUDA calls meanwhile. */
+ * kernels, and freezes other threads' CUDA calls meanwhile. Fails with DRIVER_ERROR or
+ * EXITING. */
 PINLEDGER_API int pinledger_trim(pinledger_pool* pool, size_t keep_bytes);
 
 /* Pins memory that the program has mapped for writing, under the pool's owner, budget and books.
- * It must stay mapped until pinledger_unpin, and share no page with another pinned range. */
+ * It must stay mapped until pinledger_unpin, and share no page with another pinned range.
+ * Fails as pinledger_alloc does, or with INVALID_ARGUMENT if it is not writable or shares one. */
 PINLEDGER_API int pinledger_pin(pinledger_pool* pool, void* begin, size_t bytes, uint32_t tag);
 
-/* Undoes the pinledger_pin that was given `begin`. It can wait for running kernels. */
+/* Undoes the pinledger_pin that was given `begin`. It can wait for running kernels. NULL is
+ * ignored. Fails with FOREIGN_POINTER, DRIVER_ERROR or EXITING. */
 PINLEDGER_API int pinledger_unpin(pinledger_pool* pool, void* begin);
 
 /* Brings the ledger up to date now. A background thread does so each second. */
@@ -147,12 +162,14 @@ PINLEDGER_API int pinledger_audit(pinledger_pool* pool, pinledger_audit_result* 
 /* Lowers the peaks to the present figures. */
 PINLEDGER_API int pinledger_reset_peaks(pinledger_pool* pool);
 
-/* `callback` runs on the allocating thread, with no lock held, before an allocation of `bytes`
- * fails. It should free what it can. NULL removes it. */
+/* `callback` runs on the allocating thread, with no lock held, before an allocation, a reservation
+ * or a pin of `bytes` fails. It should free what it can, and may run on several threads at once.
+ * NULL removes it, but does not wait for a call that is under way. */
 PINLEDGER_API int pinledger_on_pressure(pinledger_pool* pool,
                                         void (*callback)(size_t bytes, void* user), void* user);
 
-/* Sends warnings to `handler`, from any thread. NULL restores standard error. */
+/* Sends warnings to `handler`, from any thread. NULL restores standard error. The handler must not
+ * call pinledger, and may still be running after it has been replaced. */
 PINLEDGER_API int pinledger_set_log_handler(void (*handler)(const char* line, void* user),
                                             void* user);
 

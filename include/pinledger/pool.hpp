@@ -25,7 +25,7 @@ inline constexpr std::size_t kMaxAlignment = 2_MiB;
 ///
 /// All members are thread-safe, but no other use of the pool or its buffers may run beside
 /// the destructor. Errors are thrown as Error, and one caused by bad input changes nothing. In a
-/// forked child an inherited pool ignores frees, and all else throws Error(FORKED).
+/// forked child an inherited pool ignores frees, and all else that can throw throws Error(FORKED).
 class PINLEDGER_API Pool {
  public:
   /// PINLEDGER_OPTIONS overrides `options`. Pins nothing and makes no context.
@@ -38,8 +38,8 @@ class PINLEDGER_API Pool {
     return Pool(parse_options(options));
   }
 
-  /// Releases the slabs, which can wait for running kernels. Blocks that are still live are logged
-  /// by tag and stay valid.
+  /// Waits up to `wait_timeout` for pending blocks, and releases the slabs, which can wait for
+  /// running kernels. Blocks that are still live are logged by tag and stay valid.
   ~Pool();
 
   Pool(const Pool&) = delete;
@@ -49,25 +49,28 @@ class PINLEDGER_API Pool {
   /// the tag "overflow". Throws INVALID_ARGUMENT.
   [[nodiscard]] Tag tag(std::string_view name);
 
-  /// The same, for memory that is meant to be kept: its bytes never count as aged.
+  /// The same, for memory that is meant to be kept: its bytes never count as aged. The name stays
+  /// long-lived for good, unless it has to share "overflow".
   [[nodiscard]] Tag long_lived_tag(std::string_view name);
 
   /// A block with unspecified contents; an empty buffer for zero bytes. `alignment` is a power of
   /// two up to kMaxAlignment. When memory is short it may release spare slabs, call the pressure
   /// callback, and wait up to `wait_timeout` for pending blocks.
-  /// Throws OVER_BUDGET, OUT_OF_MEMORY, PIN_REFUSED, NO_DRIVER, DRIVER_ERROR or EXITING; for bad
-  /// input, UNKNOWN_TAG, SIZE_OVERFLOW or INVALID_ARGUMENT.
+  /// Throws OVER_BUDGET, OUT_OF_MEMORY, PIN_REFUSED, NO_DRIVER, DRIVER_ERROR or EXITING; BAD_OPTION
+  /// if `device` names no GPU; SYSTEM_ERROR if the group's file can't be locked; and for bad input
+  /// UNKNOWN_TAG, SIZE_OVERFLOW or INVALID_ARGUMENT. In a host callback it can't pin.
   [[nodiscard]] Buffer allocate(std::size_t bytes, Tag tag = Tag::untagged,
                                 std::size_t alignment = kDefaultAlignment);
 
   /// As allocate, but it never waits for a stream or for another thread's pin, never unpins and
   /// calls no callback. It may pin. An empty buffer stands for OVER_BUDGET, OUT_OF_MEMORY,
-  /// PIN_REFUSED and WOULD_WAIT.
+  /// PIN_REFUSED and WOULD_WAIT. The driver can still hold up its look at pending blocks while
+  /// another thread pins.
   [[nodiscard]] Buffer try_allocate(std::size_t bytes, Tag tag = Tag::untagged,
                                     std::size_t alignment = kDefaultAlignment);
 
   /// Buffer::release and Buffer::use for a detached block. Null is ignored.
-  /// They throw DOUBLE_FREE, FOREIGN_POINTER or INTERIOR_POINTER.
+  /// They throw DOUBLE_FREE, FOREIGN_POINTER or INTERIOR_POINTER, and with a stream DRIVER_ERROR.
   void free(void* block);
   void free(void* block, Stream stream);
   void use(void* block, Stream stream);
@@ -80,14 +83,17 @@ class PINLEDGER_API Pool {
 
   /// Releases empty slabs until at most `keep_bytes` of them are left, and returns the bytes
   /// released. An unpin can wait for running kernels, and freezes other threads' CUDA calls.
+  /// Throws DRIVER_ERROR or EXITING.
   std::size_t trim(std::size_t keep_bytes = 0);
 
   /// Pins memory that the program has mapped for writing, under the pool's owner, budget and
-  /// books. It must share no page with another pinned range. Throws as allocate does.
+  /// books. It must share no page with another pinned range. Throws as allocate does, or
+  /// INVALID_ARGUMENT if it is not writable or shares one.
   [[nodiscard]] PinnedRange pin(void* begin, std::size_t bytes, Tag tag = Tag::untagged);
 
-  /// `callback` runs on the allocating thread, with no lock held, before an allocation of that
-  /// many bytes fails. It should free what it can. What it throws reaches the caller.
+  /// `callback` runs on the allocating thread, with no lock held, before an allocation, a
+  /// reservation or a pin of that many bytes fails. It should free what it can, and may run on
+  /// several threads at once. What it throws reaches the caller. An empty one removes it.
   void on_pressure(std::function<void(std::size_t bytes)> callback);
 
   /// Collects the pending blocks whose streams have passed, and sums the threads' counters.
@@ -96,6 +102,8 @@ class PINLEDGER_API Pool {
     read_stats(figures, sizeof figures);
     return figures;
   }
+
+  /// Lowers the peaks to the present figures.
   void reset_peaks();
 
   /// Every tag, in the order of their making. Takes time in proportion to the number of blocks.

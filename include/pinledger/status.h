@@ -23,11 +23,10 @@ enum pinledger_status {
   PINLEDGER_DOUBLE_FREE = 10, /* a free or a use of a block that is not live */
   PINLEDGER_FOREIGN_POINTER = 11,
   PINLEDGER_INTERIOR_POINTER = 12,
-  PINLEDGER_FORKED = 13,  /* the pool belongs to the parent process */
-  PINLEDGER_EXITING = 14, /* the call needs the driver, and the process is exiting */
-  PINLEDGER_SYSTEM_ERROR = 15,
-  PINLEDGER_WOULD_WAIT =
-      16 /* pinledger_try_alloc needs a pin while another thread pins or unpins */
+  PINLEDGER_FORKED = 13,       /* the pool belongs to the parent process */
+  PINLEDGER_EXITING = 14,      /* the call needs the driver, and the process is exiting */
+  PINLEDGER_SYSTEM_ERROR = 15, /* such as a file that can't be made */
+  PINLEDGER_WOULD_WAIT = 16    /* pinledger_try_alloc met another thread's pin or unpin */
 };
 
 /* The status in lower case, such as "double_free", or "unknown". The text is static. */
