@@ -80,7 +80,7 @@ class Sequences:
         return torch.ones(32, random.Random(index).randint(128, 1536), 256)
 
 
-def data_loader() -> Figures:
+def load_batches(name: str, step_seconds: float) -> Figures:
     sequences: Any = Sequences()
     loader = torch.utils.data.DataLoader(
         sequences, batch_size=None, num_workers=4, pin_memory=True, multiprocessing_context="fork"
@@ -90,11 +90,22 @@ def data_loader() -> Figures:
     for batch in loader:
         total += batch.cuda(non_blocking=True).sum()
         pinned.look()
+        time.sleep(step_seconds)
     torch.cuda.synchronize()
     return {
-        "DataLoader, ms": (time.perf_counter() - start) * 1e3,
-        "DataLoader, peak pinned MiB": pinned.peak_mib,
+        f"{name}, ms": (time.perf_counter() - start) * 1e3,
+        f"{name}, peak pinned MiB": pinned.peak_mib,
     }
+
+
+def data_loader() -> Figures:
+    """The loop waits for the workers, so few batches are pinned at once."""
+    return load_batches("DataLoader", 0)
+
+
+def training() -> Figures:
+    """The workers wait for the loop, so the loader's queue is full."""
+    return load_batches("DataLoader before a step of 40 ms", 0.04)
 
 
 def weight_shapes() -> Iterator[tuple[int, int]]:
@@ -137,7 +148,9 @@ def cupy_uploads() -> Figures:
     }
 
 
-CASES = {case.__name__: case for case in (single_calls, data_loader, offload, cupy_uploads)}
+CASES = {
+    case.__name__: case for case in (single_calls, data_loader, training, offload, cupy_uploads)
+}
 
 
 def measure(case: str, allocators: list[str]) -> dict[str, Figures]:

@@ -9,11 +9,23 @@
 
 namespace pinledger::heap {
 
+/// What an extent is wanted for. The size is a multiple of kRangeUnit, and the alignment is a power
+/// of two, no less than it.
+struct Cut {
+  std::size_t bytes = 0;
+  std::size_t alignment = kRangeUnit;
+};
+
+constexpr std::uint32_t units_of(std::size_t bytes) {
+  return static_cast<std::uint32_t>(bytes / kRangeUnit);
+}
+
 /// A run of one slab: a large block, a span, or a hole. A slab's extents tile it.
 struct alignas(64) Extent {
   Slot slot;  ///< used by a large block
   Relaxed<os::Address> begin;
   Relaxed<std::uint32_t> units;
+  std::uint8_t arena = 0;   ///< its slab's, which changes only while that is empty
   bool seen_empty = false;  ///< an empty slab that has not been used since the last survey
 
   Extent* before = nullptr;  ///< neighbours in the slab
@@ -27,8 +39,8 @@ struct alignas(64) Extent {
   [[nodiscard]] bool is_hole() const { return link != nullptr; }
   [[nodiscard]] bool is_whole_slab() const { return before == nullptr && after == nullptr; }
 
-  [[nodiscard]] bool fits(std::size_t wanted, std::size_t alignment) const {
-    return os::round_up(begin, alignment) + wanted <= begin + bytes();
+  [[nodiscard]] bool fits(Cut cut) const {
+    return os::round_up(begin, cut.alignment) + cut.bytes <= begin + bytes();
   }
 };
 

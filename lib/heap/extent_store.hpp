@@ -20,12 +20,8 @@ class ExtentStore {
 
   /// After this, two calls of take() succeed. Throws std::bad_alloc.
   void prepare() {
-    if (spare_ != nullptr && spare_->next != nullptr) [[likely]]
-      return;
-    auto* chunk = new Chunk;
-    chunk->next = chunks_.load(std::memory_order_relaxed);
-    for (Extent& extent : chunk->extents) give(extent);
-    chunks_.store(chunk, std::memory_order_release);
+    if (spare_ == nullptr || spare_->next == nullptr) [[unlikely]]
+      add_chunk();
   }
 
   Extent& take() noexcept { return *std::exchange(spare_, spare_->next); }
@@ -45,6 +41,13 @@ class ExtentStore {
     std::array<Extent, 255> extents;
     Chunk* next = nullptr;
   };
+
+  [[gnu::noinline]] void add_chunk() {
+    auto* chunk = new Chunk;
+    chunk->next = chunks_.load(std::memory_order_relaxed);
+    for (Extent& extent : chunk->extents) give(extent);
+    chunks_.store(chunk, std::memory_order_release);
+  }
 
   std::atomic<Chunk*> chunks_{nullptr};
   Extent* spare_ = nullptr;

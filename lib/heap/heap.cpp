@@ -31,11 +31,12 @@ void* Heap::add_slab(os::Range slab, const Request* first) {
   map_.cover(slab);
   if (poisons_) os::poison(slab);
   if (first == nullptr || first->is_small()) {
-    ranges_.add_slab(slab);
+    const ThreadCache* cache = caches_.peek();
+    ranges_.add_slab(slab, cache != nullptr ? cache->seat : RangeAllocator::Seat{});
     return nullptr;
   }
   ThreadCache& cache = caches_.mine();
-  return begin_large(cache, ranges_.add_slab(slab, first->cut()), *first);
+  return begin_large(cache, ranges_.add_slab(slab, cache.seat, first->cut()), *first);
 }
 
 bool Heap::remove_slab(os::Range slab) noexcept {
@@ -46,7 +47,7 @@ bool Heap::remove_slab(os::Range slab) noexcept {
 
 void* Heap::allocate(const Request& request) {
   ThreadCache& cache = caches_.mine();
-  if (!request.is_small()) return begin_large(cache, ranges_.allocate(request.cut()), request);
+  if (!request.is_small()) return begin_large(cache, ranges_.allocate(request.cut(), cache.seat), request);
   const std::size_t size_class = class_of(request.bytes, request.alignment);
   FreeBlock block{};
   if (const std::lock_guard lock(cache.lock); !cache.pop(size_class, block, spans_)) return nullptr;
@@ -54,11 +55,22 @@ void* Heap::allocate(const Request& request) {
                     request.stamp);
 }
 
+[[gnu::flatten]] void* Heap::allocate_large(std::size_t bytes, Stamp stamp) {
+  ThreadCache& cache = caches_.mine();
+  const Cut cut{os::round_up(bytes, kRangeUnit)};
+  return begin_large(cache, ranges_.allocate(cut, cache.seat), {.bytes = bytes, .stamp = stamp});
+}
+
 void* Heap::begin_large(ThreadCache& cache, Extent* extent, const Request& request) noexcept {
   if (extent == nullptr) return nullptr;
   map_.set(extent->begin, PageMap::Entry(extent));
   return begin_life(cache, {extent->begin, &extent->slot}, extent->bytes(), request.bytes,
                     request.stamp);
+}
+
+[[gnu::flatten]] void Heap::free_large(ThreadCache& cache, Extent& extent, Record record) noexcept {
+  cache.tally.count_free(extent.bytes(), record.padding(), meter_);
+  recycle_large(extent);
 }
 
 void Heap::free_slowly(const Block& block, Record record) noexcept {
@@ -87,15 +99,18 @@ void Heap::finish_pending(const Block& block) noexcept {
 }
 
 void Heap::recycle(ThreadCache& cache, const Block& block) noexcept {
-  if (poisons_) os::poison({block.address, block.bytes()});
-  if (const Span* span = block.home.span()) {
-    const std::lock_guard lock(cache.lock);
-    cache.push(span->size_class(), {block.address, block.slot}, spans_);
-    return;
-  }
+  const Span* span = block.home.span();
+  if (span == nullptr) return recycle_large(*block.home.large_block());
+  if (poisons_) os::poison({block.address, span->block_bytes()});
+  const std::lock_guard lock(cache.lock);
+  cache.push(span->size_class(), {block.address, block.slot}, spans_);
+}
+
+void Heap::recycle_large(Extent& extent) noexcept {
+  if (poisons_) os::poison(extent.range());
   // Out of the map first: once the extent is free, another thread may put its own entry there.
-  map_.set(block.address, {});
-  ranges_.free(*block.home.large_block());
+  map_.set(extent.begin, {});
+  ranges_.free(extent);
 }
 
 std::optional<os::Address> Heap::live_block_around(os::Address address) const {

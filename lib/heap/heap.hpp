@@ -21,7 +21,7 @@ struct Request {
   }
 
   /// The extent that it needs: its own, or a span.
-  [[nodiscard]] RangeAllocator::Cut cut() const {
+  [[nodiscard]] Cut cut() const {
     if (is_small()) return {kSizeClasses[class_of(bytes, alignment)].span_bytes, kGranule};
     return {std::max(os::round_up(bytes, kRangeUnit), kGranule), std::max(alignment, kRangeUnit)};
   }
@@ -37,6 +37,13 @@ struct Block {
   [[nodiscard]] std::size_t bytes() const {
     const Span* span = home.span();
     return span != nullptr ? span->block_bytes() : home.large_block()->bytes();
+  }
+
+  /// What was asked for; empty unless the block is live.
+  [[nodiscard]] os::Range live_range() const {
+    const Record record = slot->record.load(std::memory_order_acquire);
+    return record.state() == State::live ? os::Range{address, bytes() - record.padding()}
+                                         : os::Range{};
   }
 };
 
@@ -80,6 +87,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
     return begin_life(*cache, block, kSizeClasses[size_class].block_bytes, bytes, stamp);
   }
 
+  /// For more than kLargestSmallBlock bytes. Null if it needs another slab.
+  [[nodiscard]] void* allocate_large(std::size_t bytes, Stamp stamp);
+
   /// Null if it needs another slab.
   [[nodiscard]] void* allocate(const Request& request);
 
@@ -114,7 +124,11 @@ class Heap : public std::enable_shared_from_this<Heap> {
         return true;
       }
     }
-    free_slowly(block, record);
+    if (cache != nullptr && span == nullptr) {
+      free_large(*cache, *block.home.large_block(), record);
+    } else {
+      free_slowly(block, record);
+    }
     return true;
   }
 
@@ -141,7 +155,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
         if (record.state() != State::free) visit(record, span.block_bytes());
       }
     });
-    ranges_.extents().for_each([&](const Extent& extent) {
+    ranges_.for_each_extent([&](const Extent& extent) {
       const Record record = extent.slot.record.load(std::memory_order_acquire);
       const std::size_t bytes = extent.bytes();
       // A block freed between the two reads may have become a smaller extent.
@@ -162,6 +176,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   }
   void* begin_large(ThreadCache& cache, Extent* extent, const Request& request) noexcept;
   void free_slowly(const Block& block, Record record) noexcept;
+  void free_large(ThreadCache& cache, Extent& extent, Record record) noexcept;
+  void recycle_large(Extent& extent) noexcept;
   void recycle(ThreadCache& cache, const Block& block) noexcept;
 
   template <class Work>

@@ -11,7 +11,7 @@ namespace pinledger::heap {
 /// Finds a hole by size in constant time: two-level segregated fit, with 32 bins to a doubling.
 /// Unlike the classic form it also looks in the request's own bin, so that a hole of exactly the
 /// right size is found.
-class HoleIndex {
+class alignas(64) HoleIndex {
  public:
   void insert(Extent& hole) noexcept {
     const unsigned bin = bin_of(hole.units);
@@ -20,8 +20,9 @@ class HoleIndex {
     hole.link = &head;
     if (head != nullptr) head->link = &hole.next;
     head = &hole;
-    columns_[bin / kColumns] |= 1U << (bin % kColumns);
-    rows_ |= 1U << (bin / kColumns);
+    const unsigned row = bin / kColumns;
+    columns_[row] = columns_[row] | 1U << (bin % kColumns);
+    rows_ = rows_ | 1U << row;
   }
 
   void remove(Extent& hole) noexcept {
@@ -30,19 +31,26 @@ class HoleIndex {
     hole.link = nullptr;
     const unsigned bin = bin_of(hole.units);
     if (bins_[bin] != nullptr) return;
-    columns_[bin / kColumns] &= ~(1U << (bin % kColumns));
-    if (columns_[bin / kColumns] == 0) rows_ &= ~(1U << (bin / kColumns));
+    const unsigned row = bin / kColumns;
+    const std::uint32_t columns = columns_[row] & ~(1U << (bin % kColumns));
+    columns_[row] = columns;
+    if (columns == 0) rows_ = rows_ & ~(1U << row);
+  }
+
+  /// A guess, for a thread that does not hold the lock.
+  [[nodiscard]] bool may_have(Cut cut) const noexcept {
+    return first_bin_from(bin_of(units_of(cut.bytes))) < kBins;
   }
 
   /// The smallest that fits among the first `looks` holes of the lowest bin that has one.
-  [[nodiscard]] Extent* find(std::size_t bytes, std::size_t alignment,
-                             std::size_t looks) const noexcept {
-    const auto units = static_cast<std::uint32_t>(bytes / kRangeUnit);
+  [[nodiscard]] Extent* find(Cut cut, std::size_t looks) const noexcept {
+    if (rows_ == 0) return nullptr;
+    const std::uint32_t units = units_of(cut.bytes);
     for (unsigned bin = first_bin_from(bin_of(units)); bin < kBins; bin = first_bin_from(bin + 1)) {
       Extent* best = nullptr;
       std::size_t left = looks;
       for (Extent* hole = bins_[bin]; hole != nullptr && left > 0; hole = hole->next, --left) {
-        if (!hole->fits(bytes, alignment)) continue;
+        if (!hole->fits(cut)) continue;
         if (hole->units == units) return hole;
         if (best == nullptr || hole->units < best->units) best = hole;
       }
@@ -84,8 +92,8 @@ class HoleIndex {
     return row * kColumns + static_cast<unsigned>(std::countr_zero(columns));
   }
 
-  std::uint32_t rows_ = 0;
-  std::array<std::uint32_t, kRows> columns_{};
+  Relaxed<std::uint32_t> rows_;
+  std::array<Relaxed<std::uint32_t>, kRows> columns_;
   std::array<Extent*, kBins> bins_{};
 };
 

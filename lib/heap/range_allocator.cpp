@@ -6,31 +6,62 @@
 namespace pinledger::heap {
 namespace {
 
-constexpr std::size_t kQuickLooks = 4;
 constexpr std::size_t kAllLooks = std::numeric_limits<std::size_t>::max();
 
-std::uint32_t units_of(std::size_t bytes) { return static_cast<std::uint32_t>(bytes / kRangeUnit); }
+// A thread moves out if it has to wait more than about once in 256 calls.
+constexpr std::uint16_t kFrictionOfAWait = 256;
+constexpr std::uint16_t kMostFriction = 4 * kFrictionOfAWait;
+
+Extent* smaller(Extent* one, Extent* other) {
+  return one == nullptr || (other != nullptr && other->units < one->units) ? other : one;
+}
+
+/// Under the locks of both.
+Extent& move_and_carve(Arena& from, Arena& to, Extent& empty_slab, Cut cut) {
+  from.give_up(empty_slab);
+  to.adopt(empty_slab);
+  return to.carve(empty_slab, cut);
+}
 
 }  // namespace
 
-Extent* RangeAllocator::add_slab(os::Range slab, std::optional<Cut> first) {
-  const std::lock_guard lock(lock_);
-  store_.prepare();
-  Extent& whole = store_.take();
+class RangeAllocator::AllLocked {
+ public:
+  explicit AllLocked(const RangeAllocator& ranges) noexcept {
+    ranges.arenas_[0]->lock.lock();
+    arenas_ = ranges.arenas();
+    for (const auto& arena : arenas_.subspan(1)) arena->lock.lock();
+  }
+  ~AllLocked() {
+    for (const auto& arena : arenas_) arena->lock.unlock();
+  }
+  AllLocked(const AllLocked&) = delete;
+  AllLocked& operator=(const AllLocked&) = delete;
+
+ private:
+  std::span<const std::unique_ptr<Arena>> arenas_;
+};
+
+Extent* RangeAllocator::add_slab(os::Range slab, Seat seat, std::optional<Cut> first) {
+  const AllLocked locked(*this);
+  Arena& home = *arenas_[seat.home];
+  // A slab may end in any arena, so its first extent comes from one store and returns to it.
+  ExtentStore& store = arenas_[0]->store();
+  store.prepare();
+  Extent& whole = store.take();
   try {
-    store_.prepare();
+    home.store().prepare();
     slabs_.emplace(slab.begin, SlabEntry{slab.bytes, &whole});
   } catch (...) {
-    store_.give(whole);
+    store.give(whole);
     throw;
   }
   whole.begin = slab.begin;
   whole.units = units_of(slab.bytes);
   whole.before = whole.after = nullptr;
   whole.seen_empty = false;
-  empty_slabs_.insert(whole);
-  free_bytes_ += slab.bytes;
-  return first && whole.fits(first->bytes, first->alignment) ? &carve(whole, *first) : nullptr;
+  home.adopt(whole);
+  return first && whole.fits(*first) ? &home.carve(whole, *first) : nullptr;
 }
 
 Extent* RangeAllocator::find_empty_slab(os::Address begin) const noexcept {
@@ -41,96 +72,102 @@ Extent* RangeAllocator::find_empty_slab(os::Address begin) const noexcept {
 }
 
 bool RangeAllocator::is_empty_slab(os::Address begin) const noexcept {
-  const std::lock_guard lock(lock_);
+  const AllLocked locked(*this);
   return find_empty_slab(begin) != nullptr;
 }
 
 bool RangeAllocator::remove_slab(os::Address begin) noexcept {
-  const std::lock_guard lock(lock_);
+  const AllLocked locked(*this);
   Extent* whole = find_empty_slab(begin);
   if (whole == nullptr) return false;
-  empty_slabs_.remove(*whole);
-  free_bytes_ -= whole->bytes();
-  store_.give(*whole);
+  arenas_[whole->arena]->give_up(*whole);
+  arenas_[0]->store().give(*whole);
   slabs_.erase(begin);
   return true;
 }
 
-Extent* RangeAllocator::allocate(Cut cut) {
-  const std::lock_guard lock(lock_);
-  store_.prepare();
-  // The full search runs only when the alternative is to pin.
-  for (const std::size_t looks : {kQuickLooks, kAllLooks}) {
-    Extent* hole = holes_.find(cut.bytes, cut.alignment, looks);
-    if (hole == nullptr) hole = empty_slabs_.find(cut.bytes, cut.alignment, looks);
-    if (hole != nullptr) return &carve(*hole, cut);
+Arena& RangeAllocator::enter_crowded(Seat& seat) noexcept {
+  if (seat.home == 0) {
+    seat.friction += kFrictionOfAWait;
+    if (seat.friction > kMostFriction) move_out(seat);
   }
-  return nullptr;
+  Arena& home = *arenas_[seat.home];
+  home.lock.lock();
+  return home;
 }
 
-void RangeAllocator::free(Extent& extent) noexcept {
-  const std::lock_guard lock(lock_);
-  free_bytes_ += extent.bytes();
-  Extent* hole = &extent;
-  if (extent.after != nullptr && extent.after->is_hole()) {
-    holes_.remove(*extent.after);
-    absorb_next(extent);
+void RangeAllocator::move_out(Seat& seat) noexcept {
+  const std::lock_guard lock(arenas_[0]->lock);
+  std::size_t count = arenas().size();
+  if (count < kMostArenas) {
+    arenas_[count].reset(new (std::nothrow) Arena(static_cast<std::uint8_t>(count)));
+    if (arenas_[count]) arena_count_.store(++count, std::memory_order_release);
   }
-  if (extent.before != nullptr && extent.before->is_hole()) {
-    hole = extent.before;
-    holes_.remove(*hole);
-    absorb_next(*hole);
-  }
-  hole->seen_empty = false;
-  index_for(*hole).insert(*hole);
+  seat = {.home = static_cast<std::uint8_t>(++moves_ % count)};
 }
 
-Extent& RangeAllocator::carve(Extent& hole, Cut cut) noexcept {
-  index_for(hole).remove(hole);
-  Extent* taken = &hole;
-  if (const std::size_t lead = os::round_up(hole.begin, cut.alignment) - hole.begin; lead > 0) {
-    taken = &split(hole, lead);
-    holes_.insert(hole);
+/// At first it locks only the arenas that seem to have room.
+Extent* RangeAllocator::allocate_elsewhere(Cut cut, Seat& seat) {
+  const std::size_t count = arenas().size();
+  // An empty slab first, which ends the sharing of a lock.
+  for (std::size_t step = 1; step < count; ++step) {
+    const std::size_t number = (seat.home + step) % count;
+    Arena& other = *arenas_[number];
+    if (!other.empty_slabs().may_have(cut)) continue;
+    const std::lock_guard lower(arenas_[std::min<std::size_t>(number, seat.home)]->lock);
+    const std::lock_guard higher(arenas_[std::max<std::size_t>(number, seat.home)]->lock);
+    if (Extent* slab = other.empty_slabs().find(cut, kQuickLooks)) {
+      return &move_and_carve(other, *arenas_[seat.home], *slab, cut);
+    }
   }
-  if (taken->bytes() > cut.bytes) holes_.insert(split(*taken, cut.bytes));
-  free_bytes_ -= cut.bytes;
-  return *taken;
+  for (std::size_t step = 0; step < count; ++step) {
+    const std::size_t number = (seat.lender + step) % count;
+    Arena& other = *arenas_[number];
+    if (number == seat.home || !other.holes().may_have(cut)) continue;
+    const std::lock_guard lock(other.lock);
+    if (Extent* hole = other.holes().find(cut, kQuickLooks)) {
+      seat.lender = static_cast<std::uint8_t>(number);
+      return &other.carve(*hole, cut);
+    }
+  }
+  return search_everywhere(cut, seat);
 }
 
-Extent& RangeAllocator::split(Extent& extent, std::size_t bytes_kept) noexcept {
-  Extent& rest = store_.take();
-  rest.begin = extent.begin + bytes_kept;
-  rest.units = extent.units - units_of(bytes_kept);
-  rest.before = &extent;
-  rest.after = extent.after;
-  if (rest.after != nullptr) rest.after->before = &rest;
-  extent.units = units_of(bytes_kept);
-  extent.after = &rest;
-  return rest;
-}
-
-void RangeAllocator::absorb_next(Extent& extent) noexcept {
-  Extent& next = *extent.after;
-  extent.units += next.units;
-  extent.after = next.after;
-  if (extent.after != nullptr) extent.after->before = &extent;
-  store_.give(next);
+/// Slow, but the alternative is to pin.
+Extent* RangeAllocator::search_everywhere(Cut cut, Seat seat) {
+  const AllLocked locked(*this);
+  Extent* best = nullptr;
+  for (const auto& arena : arenas()) best = smaller(best, arena->holes().find(cut, kAllLooks));
+  if (best != nullptr) return &arenas_[best->arena]->carve(*best, cut);
+  for (const auto& arena : arenas()) best = smaller(best, arena->empty_slabs().find(cut, kAllLooks));
+  if (best == nullptr) return nullptr;
+  return &move_and_carve(*arenas_[best->arena], *arenas_[seat.home], *best, cut);
 }
 
 std::vector<EmptySlab> RangeAllocator::survey_empty_slabs() {
   std::vector<EmptySlab> found;
-  const std::lock_guard lock(lock_);
-  empty_slabs_.for_each([&](Extent& slab) {
-    found.push_back({slab.range(), std::exchange(slab.seen_empty, true)});
-  });
+  const AllLocked locked(*this);
+  for (const auto& arena : arenas()) {
+    arena->empty_slabs().for_each([&](Extent& slab) {
+      found.push_back({slab.range(), std::exchange(slab.seen_empty, true)});
+    });
+  }
   return found;
+}
+
+std::size_t RangeAllocator::free_bytes() const noexcept {
+  std::size_t bytes = 0;
+  for (const auto& arena : arenas()) bytes += arena->free_bytes();
+  return bytes;
 }
 
 template <class Visit>
 void RangeAllocator::for_each_hole(Visit visit) const {
-  const std::lock_guard lock(lock_);
-  holes_.for_each(visit);
-  empty_slabs_.for_each(visit);
+  const AllLocked locked(*this);
+  for (const auto& arena : arenas()) {
+    arena->holes().for_each(visit);
+    arena->empty_slabs().for_each(visit);
+  }
 }
 
 std::size_t RangeAllocator::largest_hole() const {
@@ -146,7 +183,7 @@ std::size_t RangeAllocator::count_pieces(std::size_t bytes) const {
 }
 
 std::optional<RangeAllocator::Place> RangeAllocator::locate(os::Address address) const {
-  const std::lock_guard lock(lock_);
+  const AllLocked locked(*this);
   auto slab = slabs_.upper_bound(address);
   if (slab == slabs_.begin()) return std::nullopt;
   --slab;

@@ -1,12 +1,14 @@
 #pragma once
 
+#include <array>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "heap/extent_store.hpp"
-#include "heap/hole_index.hpp"
-#include "os/short_lock.hpp"
+#include "heap/arena.hpp"
 
 namespace pinledger::heap {
 
@@ -15,32 +17,62 @@ struct EmptySlab {
   bool idle = false;  ///< not used since the survey before this one
 };
 
-/// Cuts slabs into extents by best fit, and joins freed neighbours. An extent never crosses from
-/// one slab to the next, even if they touch. It never reads or writes the slabs. Thread-safe.
-/// Sizes are multiples of kRangeUnit, and alignments are powers of two, no less than it.
+/// Hands out extents by best fit, and never reads or writes the slabs. Thread-safe.
+///
+/// All threads start in one arena, which packs best. A thread that keeps finding it locked gets an
+/// arena of its own. When that has no room, it takes an empty slab from another, or else borrows
+/// one of its holes. So a request fails only if, at one instant, no hole in any arena fits it.
 class RangeAllocator {
  public:
-  struct Cut {
-    std::size_t bytes = 0;
-    std::size_t alignment = kRangeUnit;
+  static constexpr std::size_t kMostArenas = 32;
+
+  /// Where one thread looks first.
+  struct Seat {
+    std::uint8_t home = 0;
+    std::uint8_t lender = 0;     ///< the last other arena that had room
+    std::uint16_t friction = 0;  ///< rises with each wait in the first arena, and wears off
   };
 
+  RangeAllocator() { arenas_[0] = std::make_unique<Arena>(0); }
+
   /// Adds a slab. If `first` fits in it, that is cut before any other thread can see the slab.
-  Extent* add_slab(os::Range slab, std::optional<Cut> first = std::nullopt);
+  Extent* add_slab(os::Range slab, Seat seat, std::optional<Cut> first = std::nullopt);
 
   /// False unless the slab is empty.
   bool remove_slab(os::Address begin) noexcept;
 
   /// Null if nothing fits. Throws std::bad_alloc.
-  [[nodiscard]] Extent* allocate(Cut cut);
-  void free(Extent& extent) noexcept;
+  [[nodiscard]] Extent* allocate(Cut cut, Seat& seat) {
+    Arena* home = arenas_[seat.home].get();
+    if (!home->lock.try_lock()) [[unlikely]]
+      home = &enter_crowded(seat);
+    if (seat.friction > 0) --seat.friction;
+    {
+      const std::lock_guard lock(home->lock, std::adopt_lock);
+      // Empty slabs come last, so that they stay empty and can be released.
+      Extent* hole = home->holes().find(cut, kQuickLooks);
+      if (hole == nullptr) hole = home->empty_slabs().find(cut, kQuickLooks);
+      if (hole != nullptr) [[likely]]
+        return &home->carve(*hole, cut);
+    }
+    return allocate_elsewhere(cut, seat);
+  }
+
+  void free(Extent& extent) noexcept {
+    Arena& arena = *arenas_[extent.arena];
+    const std::lock_guard lock(arena.lock);
+    arena.free(extent);
+  }
+
+  /// Gives `seat` an arena of its own, or a shared one if there are kMostArenas or memory is short.
+  void move_out(Seat& seat) noexcept;
 
   [[nodiscard]] bool is_empty_slab(os::Address begin) const noexcept;
 
   /// Lists the empty slabs, and starts a new period for EmptySlab::idle.
   [[nodiscard]] std::vector<EmptySlab> survey_empty_slabs();
 
-  [[nodiscard]] std::size_t free_bytes() const noexcept { return free_bytes_; }
+  [[nodiscard]] std::size_t free_bytes() const noexcept;
   [[nodiscard]] std::size_t largest_hole() const;
 
   /// How many pieces of `bytes` the holes could give.
@@ -53,30 +85,39 @@ class RangeAllocator {
   /// Absent outside the slabs. It walks the slab, so it is for explaining errors.
   [[nodiscard]] std::optional<Place> locate(os::Address address) const;
 
-  [[nodiscard]] const ExtentStore& extents() const noexcept { return store_; }
+  /// Takes no lock, and visits spare extents too; their slots are free.
+  template <class Visit>
+  void for_each_extent(Visit visit) const {
+    for (const auto& arena : arenas()) arena->store().for_each(visit);
+  }
 
  private:
-  HoleIndex& index_for(const Extent& hole) { return hole.is_whole_slab() ? empty_slabs_ : holes_; }
+  class AllLocked;
+
+  static constexpr std::size_t kQuickLooks = 4;
+
+  [[nodiscard]] std::span<const std::unique_ptr<Arena>> arenas() const noexcept {
+    return {arenas_.data(), arena_count_.load(std::memory_order_acquire)};
+  }
+  Arena& enter_crowded(Seat& seat) noexcept;
+  Extent* allocate_elsewhere(Cut cut, Seat& seat);
+  Extent* search_everywhere(Cut cut, Seat seat);
   [[nodiscard]] Extent* find_empty_slab(os::Address begin) const noexcept;
-  Extent& carve(Extent& hole, Cut cut) noexcept;
-  Extent& split(Extent& extent, std::size_t bytes_kept) noexcept;
-  void absorb_next(Extent& extent) noexcept;
 
   template <class Visit>
   void for_each_hole(Visit visit) const;
 
-  alignas(64) mutable os::ShortLock lock_;
-  Relaxed<std::size_t> free_bytes_;
-  ExtentStore store_;
-  // Empty slabs come last, so that they stay empty and can be released.
-  HoleIndex holes_;
-  HoleIndex empty_slabs_;
+  // Locks are taken in the order of this array.
+  std::array<std::unique_ptr<Arena>, kMostArenas> arenas_;
+  std::atomic<std::size_t> arena_count_{1};
 
+  // These, and a change to those above, need the lock of the first arena.
   struct SlabEntry {
     std::size_t bytes;
     Extent* first;  // splits and joins keep the lower extent, so this never changes
   };
   std::map<os::Address, SlabEntry> slabs_;
+  std::size_t moves_ = 0;
 };
 
 }  // namespace pinledger::heap

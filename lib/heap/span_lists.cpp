@@ -26,10 +26,10 @@ SpanLists::~SpanLists() {
   }
 }
 
-std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out) {
+std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out, RangeAllocator::Seat& seat) {
   List& list = lists_[size_class];
   const std::lock_guard lock(list.lock);
-  if (list.with_room == nullptr) add_span(size_class);
+  if (list.with_room == nullptr) add_span(size_class, seat);
   if (list.with_room == nullptr) return 0;
   Span& span = *list.with_room;
   std::size_t count = 0;
@@ -57,7 +57,7 @@ void SpanLists::put(std::size_t size_class, std::span<const FreeBlock> blocks) n
   }
 }
 
-void SpanLists::add_span(std::size_t size_class) {
+void SpanLists::add_span(std::size_t size_class, RangeAllocator::Seat& seat) {
   List& list = lists_[size_class];
   if (list.idle == nullptr) {
     Span* made = Span::make(size_class);
@@ -65,7 +65,7 @@ void SpanLists::add_span(std::size_t size_class) {
     list.newest.store(made, std::memory_order_release);
     push(list.idle, *made);
   }
-  Extent* extent = ranges_.allocate({kSizeClasses[size_class].span_bytes, kGranule});
+  Extent* extent = ranges_.allocate({kSizeClasses[size_class].span_bytes, kGranule}, seat);
   if (extent == nullptr) return;
   Span& span = *list.idle;
   unlink(span);

@@ -16,6 +16,7 @@ class alignas(128) ThreadCache {
   static constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
 
   os::BiasedLock lock;
+  RangeAllocator::Seat seat;  ///< for its own thread alone
   Tally tally;
   std::uint64_t calls_at_last_survey = 0;  ///< for the thread that drains
 

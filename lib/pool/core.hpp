@@ -29,10 +29,12 @@ class Core : public std::enable_shared_from_this<Core> {
       return allocate_slowly({bytes, alignment, stamp_slowly(bytes, alignment, tag)}, patience);
     }
     const heap::Stamp stamp{tag != 0 ? tag : thread->tag, clock_.epoch()};
-    if (bytes - 1 < heap::kLargestSmallBlock && alignment == kDefaultAlignment &&
+    if (bytes - 1 < heap::kLargestBlock && alignment == kDefaultAlignment &&
         tags_.contains(tag) && !mark_.inherited()) [[likely]] {
       if (const Generation* generation = generations_.current()) [[likely]] {
-        void* block = generation->heap->allocate_cached(bytes, stamp);
+        heap::Heap& heap = *generation->heap;
+        void* block = bytes <= heap::kLargestSmallBlock ? heap.allocate_cached(bytes, stamp)
+                                                        : heap.allocate_large(bytes, stamp);
         if (block != nullptr) [[likely]]
           return block;
       }
@@ -57,7 +59,12 @@ class Core : public std::enable_shared_from_this<Core> {
   void use(void* pointer, Stream stream);
   void free_after_all_work(void* pointer);
   /// Absent outside the slabs, and empty outside the live blocks.
-  [[nodiscard]] std::optional<os::Range> find_block(const void* pointer) const;
+  [[nodiscard]] std::optional<os::Range> find_block(const void* pointer) const {
+    const Generation* generation = generations_.newest();
+    const heap::Block block =
+        generation != nullptr ? generation->heap->find(os::address_of(pointer)) : heap::Block{};
+    return block ? block.live_range() : find_block_slowly(pointer);
+  }
 
   std::uint32_t tag(std::string_view name, bool long_lived);
   std::uint32_t set_thread_tag(std::uint32_t tag);
@@ -139,6 +146,7 @@ class Core : public std::enable_shared_from_this<Core> {
 
   // core_free.cpp
   void free_slowly(void* pointer);
+  [[nodiscard]] std::optional<os::Range> find_block_slowly(const void* pointer) const;
   Found find_live(void* pointer, std::string_view action);
   [[noreturn]] void refuse_pointer(void* pointer, std::string_view action);
   [[noreturn]] void refuse(Status status, const std::string& message);

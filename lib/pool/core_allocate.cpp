@@ -83,7 +83,7 @@ void Core::reserve(std::size_t bytes, std::size_t largest_block) {
   const std::size_t piece =
       heap::Request{largest_block > 0 ? largest_block : bytes, 1, {}}.cut().bytes;
   const std::size_t pieces = largest_block > 0 ? (bytes + piece - 1) / piece : 1;
-  const std::size_t pieces_in_slab = std::max<std::size_t>(Grower::kFullSlab / piece, 1);
+  const std::size_t pieces_in_slab = std::max<std::size_t>(kFullSlab / piece, 1);
   const auto attempt = [&](const Generation& generation, Backing backing) -> Outcome {
     const std::size_t ready = generation.heap->ranges().count_pieces(piece);
     if (ready >= pieces) {

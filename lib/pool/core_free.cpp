@@ -31,7 +31,7 @@ void Core::free_after_all_work(void* pointer) {
   if (!streams_.free_after_all_work(*generation.heap, block)) refuse_pointer(pointer, "free");
 }
 
-std::optional<os::Range> Core::find_block(const void* pointer) const {
+std::optional<os::Range> Core::find_block_slowly(const void* pointer) const {
   const os::Address address = os::address_of(pointer);
   for (const Generation* generation = generations_.newest(); generation != nullptr;
        generation = generation->older) {
@@ -43,10 +43,7 @@ std::optional<os::Range> Core::find_block(const void* pointer) const {
       if (begin == 0U) return os::Range{};
       block = heap.find(begin.value_or(0));
     }
-    if (!block) continue;
-    const heap::Record record = block.slot->record.load(std::memory_order_acquire);
-    if (record.state() != heap::State::live) return os::Range{};
-    return os::Range{block.address, block.bytes() - record.padding()};
+    if (block) return block.live_range();
   }
   return std::nullopt;
 }

@@ -12,17 +12,27 @@ namespace {
 
 using Standing = Holding::Standing;
 
-constexpr std::size_t kFirstSlab = 4_MiB;
-
 }  // namespace
 
-/// Doubles with the pool, so that a small program pins little and a large one seldom.
-std::size_t Grower::next_shared_size() {
+PoolShape Grower::shape() {
+  PoolShape pool{.outgrown_bytes = outgrown_bytes_};
   const std::lock_guard lock(inventory_.mutex);
-  const std::size_t held = inventory_.bytes_where([](const Holding& holding) {
-    return holding.standing == Standing::in_heap && holding.bytes() <= kFullSlab;
-  });
-  return std::min(std::bit_floor(held + kFirstSlab), kFullSlab);
+  for (const Holding& holding : inventory_.holdings) {
+    if (holding.standing != Standing::in_heap) continue;
+    if (holding.bytes() > kFullSlab) {
+      pool.single_bytes += holding.bytes();
+    } else {
+      pool.shared_bytes += holding.bytes();
+      pool.largest_cause = std::max(pool.largest_cause, holding.made_for);
+    }
+  }
+  return pool;
+}
+
+void Grower::release_outgrown_slabs() {
+  const std::size_t before = shape().single_bytes;
+  if (releaser_.release_excess_spare() == 0) return;
+  outgrown_bytes_ += os::minus_or_zero(before, shape().single_bytes);
 }
 
 /// False at once if `count` is zero. Otherwise true, when one of the pins has ended.
@@ -36,10 +46,12 @@ bool Grower::wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const u
 Outcome Grower::grow(const Generation& generation, Backing backing, const heap::Request& request,
                      Patience patience) {
   const slab::SizeRule rule = slab::size_rule(backing);
-  const heap::RangeAllocator::Cut cut = request.cut();
+  const heap::Cut cut = request.cut();
   const std::size_t least = rule.at_least(cut.bytes + (slabs_misaligned_ ? cut.alignment : 0));
-  const std::size_t wanted = std::max(least, next_shared_size());
-  const bool shared = wanted >= 2 * cut.bytes;
+  const auto best_size = [&] {
+    return std::max(least, rule.at_least(next_slab_bytes(cut.bytes, shape())));
+  };
+  const bool shared = best_size() >= 2 * cut.bytes;
   const bool waits = patience == Patience::waits;
 
   // When many threads run out together, one slab may do for all.
@@ -58,7 +70,8 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
     });
     // A pin may have ended since our caller looked.
     if (void* block = generation.heap->allocate(request)) return {true, block};
-    if (waits) releaser_.release_excess_spare();
+    if (waits) release_outgrown_slabs();
+    const std::size_t wanted = best_size();
     outcome = fill({generation, backing, {least, wanted, rule.unit}, &request, patience});
     if (outcome.shortage && outcome.shortage->status == PINLEDGER_PIN_REFUSED && wanted > least) {
       outcome = fill({generation, backing, {least, least, rule.unit}, &request, patience});
@@ -169,6 +182,7 @@ Outcome Grower::admit(const Order& order, Inventory::Holdings& made) {
   heap::Heap& heap = *order.generation.heap;
   holding.heap = &heap;
   holding.serial = ++inventory_.last_serial;
+  holding.made_for = order.first != nullptr ? order.first->cut().bytes : 0;
   holding.stamp = order.stamp;
   holding.asked_for = order.asked_for;
   // If the heap finds no memory for it, it stays set aside until the next sweep.

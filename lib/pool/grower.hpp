@@ -3,6 +3,7 @@
 #include <condition_variable>
 
 #include "pool/releaser.hpp"
+#include "pool/slab_size.hpp"
 
 namespace pinledger::detail {
 
@@ -41,9 +42,6 @@ class Grower {
   /// Pins the program's own memory.
   Outcome borrow(const Generation& generation, os::Range bytes, heap::Stamp stamp);
 
-  /// The usual size of a slab in a pool that has grown.
-  static constexpr std::size_t kFullSlab = 64_MiB;
-
  private:
   struct Order {
     const Generation& generation;
@@ -56,7 +54,8 @@ class Grower {
     heap::Stamp stamp{};   // NOLINT(readability-redundant-member-init)
   };
 
-  [[nodiscard]] std::size_t next_shared_size();
+  [[nodiscard]] PoolShape shape();
+  void release_outgrown_slabs();
   bool wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const unsigned& count);
   Outcome fill(const Order& order);
   slab::Slab make(const Order& order, std::size_t bytes);
@@ -69,6 +68,7 @@ class Grower {
   Releaser& releaser_;
   Bookkeeper& books_;
   std::atomic<bool> slabs_misaligned_{false};
+  std::atomic<std::size_t> outgrown_bytes_{0};
 
   std::mutex mutex_;
   std::condition_variable pin_ended_;
