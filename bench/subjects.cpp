@@ -33,7 +33,7 @@ class Pinledger final : public Allocator {
   std::optional<Footprint> footprint() override {
     pinledger_stats stats{};
     check(pinledger_get_stats(pool_, &stats, sizeof stats));
-    return Footprint{stats.peak_reserved_bytes, stats.pinned_bytes};
+    return Footprint{stats.peak_reserved_bytes, stats.total_pinned_bytes};
   }
 
  private:

@@ -43,13 +43,14 @@ typedef struct pinledger_stats {
   uint64_t misuses;  /* calls refused for a bad pointer, tag or size */
   uint64_t pins;
   uint64_t unpins;
-  uint64_t pinned_bytes; /* the sum over all pins */
+  uint64_t total_pinned_bytes; /* the sum over all pins */
   uint64_t pin_nanoseconds;
   uint64_t unpin_nanoseconds;
-  uint64_t unchecked_unpins; /* those that the kernel gave no means to check */
-  uint64_t fallbacks;        /* pageable slabs made in place of pinned ones */
-  uint64_t resets;           /* of the owner, such as by cudaDeviceReset */
-  uint64_t stream_failures;  /* streams that reported an error while blocks waited for them */
+  uint64_t unchecked_unpins;      /* those that the kernel gave no means to check */
+  uint64_t fallbacks;             /* pageable slabs made in place of pinned ones */
+  uint64_t resets;                /* of the owner, such as by cudaDeviceReset */
+  uint64_t stream_failures;       /* streams that reported an error while blocks waited for them */
+  uint64_t total_allocated_bytes; /* the sum over all allocations, as asked for */
 } pinledger_stats;
 
 /* The ledger beside the kernel. */
@@ -111,8 +112,9 @@ PINLEDGER_API int pinledger_free(pinledger_pool* pool, void* block);
 
 /* Declares that `stream` works on a live block. After its free, the block is not reused until the
  * stream has passed all that was queued before that free. The stream must exist until the free.
- * If the stream is capturing, the graph holds the block for as long as it lives. A NULL stream is
- * the current GPU's legacy default stream. Fails as pinledger_free does, or with DRIVER_ERROR. */
+ * If the stream is capturing, this declares only the graph's work, and the graph holds the block
+ * for as long as it lives: declare earlier work before the capture begins. A NULL stream is the
+ * current GPU's legacy default stream. Fails as pinledger_free does, or with DRIVER_ERROR. */
 PINLEDGER_API int pinledger_use(pinledger_pool* pool, void* block, struct CUstream_st* stream);
 
 /* pinledger_use and pinledger_free in one. After DRIVER_ERROR the block is still live. */

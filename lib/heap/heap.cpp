@@ -47,7 +47,8 @@ bool Heap::remove_slab(os::Range slab) noexcept {
 
 void* Heap::allocate(const Request& request) {
   ThreadCache& cache = caches_.mine();
-  if (!request.is_small()) return begin_large(cache, ranges_.allocate(request.cut(), cache.seat), request);
+  if (!request.is_small())
+    return begin_large(cache, ranges_.allocate(request.cut(), cache.seat), request);
   const std::size_t size_class = class_of(request.bytes, request.alignment);
   FreeBlock block{};
   if (const std::lock_guard lock(cache.lock); !cache.pop(size_class, block, spans_)) return nullptr;
@@ -163,6 +164,7 @@ Usage Heap::usage() noexcept {
     unreported += std::clamp(own - tally.reported, -Tally::kReportEvery, Tally::kReportEvery);
     furthest_drop = std::max(furthest_drop, std::min(tally.high - own, 2 * Tally::kReportEvery));
     usage.allocations += tally.allocations;
+    usage.allocated_bytes += tally.allocated_bytes;
     usage.frees += tally.frees;
     usage.free += cache.cached_bytes();
   });

@@ -55,6 +55,7 @@ struct Usage {
   std::uint64_t free = 0;
   std::uint64_t peak_live = 0;
   std::uint64_t allocations = 0;
+  std::uint64_t allocated_bytes = 0;
   std::uint64_t frees = 0;
 };
 

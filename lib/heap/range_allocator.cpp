@@ -139,7 +139,8 @@ Extent* RangeAllocator::search_everywhere(Cut cut, Seat seat) {
   Extent* best = nullptr;
   for (const auto& arena : arenas()) best = smaller(best, arena->holes().find(cut, kAllLooks));
   if (best != nullptr) return &arenas_[best->arena]->carve(*best, cut);
-  for (const auto& arena : arenas()) best = smaller(best, arena->empty_slabs().find(cut, kAllLooks));
+  for (const auto& arena : arenas())
+    best = smaller(best, arena->empty_slabs().find(cut, kAllLooks));
   if (best == nullptr) return nullptr;
   return &move_and_carve(*arenas_[best->arena], *arenas_[seat.home], *best, cut);
 }

@@ -26,7 +26,8 @@ SpanLists::~SpanLists() {
   }
 }
 
-std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out, RangeAllocator::Seat& seat) {
+std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out,
+                            RangeAllocator::Seat& seat) {
   List& list = lists_[size_class];
   const std::lock_guard lock(list.lock);
   if (list.with_room == nullptr) add_span(size_class, seat);

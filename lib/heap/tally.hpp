@@ -38,6 +38,7 @@ struct Tally {
   Relaxed<std::int64_t> padding;
   Relaxed<std::int64_t> pending;
   Relaxed<std::uint64_t> allocations;
+  Relaxed<std::uint64_t> allocated_bytes;
   Relaxed<std::uint64_t> frees;
   Relaxed<std::int64_t> reported;  ///< `live` as the meter knows it
   Relaxed<std::int64_t> high;      ///< the most that `live` has been since
@@ -48,6 +49,7 @@ struct Tally {
     high = std::max<std::int64_t>(high, now);
     padding += static_cast<std::int64_t>(padded);
     allocations += 1;
+    allocated_bytes += block_bytes - padded;
     if (now - reported > kReportEvery) [[unlikely]]
       report(meter);
   }

@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <bit>
+
 #include "os/file.hpp"
 #include "os/text.hpp"
 
@@ -53,6 +55,17 @@ bool numa_node_exists(const std::string& sysfs, int node) {
 bool thread_has_numa_policy() {
   const auto policy = thread_policy();
   return policy && policy->mode != MPOL_DEFAULT;
+}
+
+int numa_node_of_thread() {
+  const Policy policy = thread_policy().value_or(Policy{});
+  for (std::size_t word = 0; word < policy.nodes.size(); ++word) {
+    const unsigned long nodes = policy.nodes.at(word);
+    if (nodes != 0) return static_cast<int>(word * 64) + std::countr_zero(nodes);
+  }
+  unsigned node = 0;
+  ::syscall(SYS_getcpu, nullptr, &node, nullptr);
+  return static_cast<int>(node);
 }
 
 void prefer_numa_node(Range range, std::optional<int> node) {

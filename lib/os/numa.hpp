@@ -19,6 +19,9 @@ bool numa_node_exists(const std::string& sysfs, int node);
 /// Whether the program, or numactl, has already told the kernel where this thread's memory goes.
 bool thread_has_numa_policy();
 
+/// The lowest node that the thread's policy allows, or with none, the node that it runs on.
+int numa_node_of_thread();
+
 // Both are preferences: a full node spills over rather than waking the OOM killer. They do nothing
 // where the kernel or a sandbox refuses.
 

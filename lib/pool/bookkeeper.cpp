@@ -92,6 +92,7 @@ Stats Bookkeeper::stats_locked() {
        generation = generation->older) {
     const heap::Usage usage = generation->heap->usage();
     stats.allocations += usage.allocations;
+    stats.total_allocated_bytes += usage.allocated_bytes;
     stats.frees += usage.frees;
     stats.peak_live_bytes = std::max(stats.peak_live_bytes, usage.peak_live);
     if (generation->heap_is_lost()) continue;

@@ -176,7 +176,8 @@ int pinledger_free_after_all_work(pinledger_pool* pool, void* block) {
   return guarded([&] { core_of(pool).free_after_all_work(block); });
 }
 
-[[gnu::flatten]] int pinledger_find_block(pinledger_pool* pool, const void* address, void** block, size_t* bytes) {
+[[gnu::flatten]] int pinledger_find_block(pinledger_pool* pool, const void* address, void** block,
+                                          size_t* bytes) {
   std::optional<pinledger::os::Range> found;
   if (const int status = guarded([&] { found = core_of(pool).find_block(address); })) return status;
   if (!found) return PINLEDGER_FOREIGN_POINTER;

@@ -51,7 +51,7 @@ std::size_t Core::trim(std::size_t keep_bytes) {
   tidy();
   release_leftovers_of_ended_pools();
   const std::size_t released = releaser_.trim(keep_bytes);
-  books_.publish();
+  if (released == 0) books_.publish();  // a release has done so
   return released;
 }
 

@@ -29,8 +29,8 @@ class Core : public std::enable_shared_from_this<Core> {
       return allocate_slowly({bytes, alignment, stamp_slowly(bytes, alignment, tag)}, patience);
     }
     const heap::Stamp stamp{tag != 0 ? tag : thread->tag, clock_.epoch()};
-    if (bytes - 1 < heap::kLargestBlock && alignment == kDefaultAlignment &&
-        tags_.contains(tag) && !mark_.inherited()) [[likely]] {
+    if (bytes - 1 < heap::kLargestBlock && alignment == kDefaultAlignment && tags_.contains(tag) &&
+        !mark_.inherited()) [[likely]] {
       if (const Generation* generation = generations_.current()) [[likely]] {
         heap::Heap& heap = *generation->heap;
         void* block = bytes <= heap::kLargestSmallBlock ? heap.allocate_cached(bytes, stamp)
@@ -139,8 +139,9 @@ class Core : public std::enable_shared_from_this<Core> {
   void check_request(std::size_t bytes, std::size_t alignment, std::uint32_t tag);
   void* find_memory(const Purpose& purpose, std::size_t least_bytes, const Attempt& attempt);
   Outcome relieve(const Purpose& purpose, const Attempt& attempt);
-  Outcome fall_back(const Shortage& shortage, const Attempt& attempt);
-  Outcome try_until_decided(const Attempt& attempt, std::optional<Backing> backing = std::nullopt);
+  Outcome fall_back(const Shortage& shortage, const Attempt& attempt, Patience patience);
+  Outcome try_until_decided(const Attempt& attempt, Patience patience,
+                            std::optional<Backing> backing = std::nullopt);
   bool call_pressure_callback(std::size_t bytes);
   std::string explain(const Purpose& purpose, std::string_view cause);
 

@@ -22,7 +22,7 @@ void Core::check_request(std::size_t bytes, std::size_t alignment, std::uint32_t
   if (!tags_.contains(tag)) [[unlikely]] {
     refuse(PINLEDGER_UNKNOWN_TAG, os::concat("has no tag ", tag, ". A tag belongs to one pool"));
   }
-  if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) [[unlikely]] {
+  if (alignment - 1 >= kMaxAlignment || (alignment & (alignment - 1)) != 0) [[unlikely]] {
     refuse(PINLEDGER_INVALID_ARGUMENT,
            os::concat("can't align to ", alignment, ": use a power of two up to 2 MiB"));
   }
@@ -110,8 +110,8 @@ void Core::pin(void* begin, std::size_t bytes, std::uint32_t tag) {
   }
   const heap::Stamp stamp = stamp_slowly(bytes, kDefaultAlignment, tag);
   find_memory({"pin", bytes, stamp.tag}, os::whole_pages(range).bytes,
-              [&](const Generation& generation, Backing /*backing*/) {
-                return grower_.borrow(generation, range, stamp);
+              [&](const Generation& generation, Backing backing) {
+                return grower_.borrow(generation, backing, range, stamp);
               });
 }
 
@@ -120,8 +120,11 @@ void* Core::find_memory(const Purpose& purpose, std::size_t least_bytes, const A
   try {
     if (!outcome.shortage) outcome = relieve(purpose, attempt);
   } catch (const Error& error) {
-    if (error.status() != PINLEDGER_NO_DRIVER && error.status() != PINLEDGER_DRIVER_ERROR) throw;
-    outcome.shortage = {error.status(), error.what(), std::nullopt};
+    const Status status = error.status();
+    if (status != PINLEDGER_NO_DRIVER && status != PINLEDGER_DRIVER_ERROR &&
+        status != PINLEDGER_WOULD_WAIT)
+      throw;
+    outcome.shortage = {status, error.what(), std::nullopt};
   }
   if (const auto warning = budget_.take_warning()) {
     os::warn(os::concat("pool ", os::quoted(options_.name), ": memory is running low: ", *warning,
@@ -141,10 +144,11 @@ void* Core::find_memory(const Purpose& purpose, std::size_t least_bytes, const A
   throw Error(status, explain(purpose, outcome.shortage->cause));
 }
 
-Outcome Core::try_until_decided(const Attempt& attempt, std::optional<Backing> backing) {
+Outcome Core::try_until_decided(const Attempt& attempt, Patience patience,
+                                std::optional<Backing> backing) {
   while (true) {
     try {
-      const Generation& generation = generations_.obtain();
+      const Generation& generation = generations_.obtain(patience);
       Outcome outcome = attempt(generation, backing.value_or(generation.backing));
       if (outcome.done || outcome.shortage) return outcome;
     } catch (const slab::OwnerWasReset&) {
@@ -160,7 +164,7 @@ Outcome Core::relieve(const Purpose& purpose, const Attempt& attempt) {
   Outcome outcome;
   const auto succeeds = [&] {
     retired = streams_.progress().retired;
-    outcome = try_until_decided(attempt);
+    outcome = try_until_decided(attempt, purpose.patience);
     return !outcome.shortage;
   };
   const auto succeeds_after_tidying = [&] {
@@ -184,14 +188,14 @@ Outcome Core::relieve(const Purpose& purpose, const Attempt& attempt) {
     // Other threads may have refilled their caches from what we drained, or been unpinning.
     if (succeeds_after_tidying()) return outcome;
   }
-  return fall_back(*outcome.shortage, attempt);
+  return fall_back(*outcome.shortage, attempt, purpose.patience);
 }
 
-Outcome Core::fall_back(const Shortage& shortage, const Attempt& attempt) {
+Outcome Core::fall_back(const Shortage& shortage, const Attempt& attempt, Patience patience) {
   if (shortage.status != PINLEDGER_PIN_REFUSED || options_.fallback == Fallback::none) {
     return {.shortage = shortage};
   }
-  Outcome outcome = try_until_decided(attempt, Backing::pageable);
+  Outcome outcome = try_until_decided(attempt, patience, Backing::pageable);
   if (!outcome.shortage && !warned_of_fallback_.exchange(true)) {
     os::warn(os::concat("pool ", os::quoted(options_.name),
                         " falls back to pageable memory: ", shortage.cause));

@@ -9,11 +9,12 @@ namespace pinledger::detail {
 
 using Standing = Holding::Standing;
 
-std::shared_ptr<const slab::Owner> Generations::acquire_owner() {
+std::shared_ptr<const slab::Owner> Generations::acquire_owner(slab::Patience patience) {
   if (options_.backing == Backing::pageable) return nullptr;
   const Generation* before = newest();
   try {
-    return std::make_shared<slab::Owner>(before != nullptr ? before->device : options_.device);
+    return std::make_shared<slab::Owner>(before != nullptr ? before->device : options_.device,
+                                         patience);
   } catch (const Error& error) {
     if (error.status() != PINLEDGER_NO_DRIVER || options_.fallback == Fallback::none) throw;
     const std::string_view reason = error.what();
@@ -31,14 +32,22 @@ std::optional<int> Generations::choose_numa_node(const slab::Owner* owner) const
   return os::numa_node_of_device(system_.sysfs, owner->pci_address());
 }
 
-const Generation& Generations::obtain() {
+const Generation& Generations::obtain(slab::Patience patience) {
   if (const Generation* generation = current()) return *generation;
   notice_reset();
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) {
+    // Its holder may be waiting for its turn with the driver. A pageable pool has no turn to wait
+    // for.
+    if (patience == slab::Patience::never_waits && options_.backing != Backing::pageable) {
+      throw Error(PINLEDGER_WOULD_WAIT, "another thread is giving the pool its owner");
+    }
+    lock.lock();
+  }
   const Generation* before = newest();
   if (before != nullptr && !before->ended) return *before;
 
-  const auto owner = acquire_owner();
+  const auto owner = acquire_owner(patience);
   const auto numa_node = choose_numa_node(owner.get());
   const bool same_heap = before != nullptr && before->heap_survives();
   auto heap = same_heap ? before->heap : std::make_shared<heap::Heap>(os::can_poison());

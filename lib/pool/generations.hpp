@@ -31,8 +31,8 @@ class Generations {
     return newest_.load(std::memory_order_acquire);
   }
 
-  /// Throws NO_DRIVER, BAD_OPTION, DRIVER_ERROR or EXITING.
-  const Generation& obtain();
+  /// Throws NO_DRIVER, BAD_OPTION, DRIVER_ERROR, WOULD_WAIT or EXITING.
+  const Generation& obtain(slab::Patience patience);
 
   /// Writes off the slabs if the owner has been reset. It makes no new context.
   void notice_reset();
@@ -44,7 +44,7 @@ class Generations {
   void let_go_of_owner() noexcept;
 
  private:
-  std::shared_ptr<const slab::Owner> acquire_owner();
+  std::shared_ptr<const slab::Owner> acquire_owner(slab::Patience patience);
   [[nodiscard]] std::optional<int> choose_numa_node(const slab::Owner* owner) const;
   std::size_t write_off(Generation& generation);
   void occupy_lost_addresses();

@@ -15,24 +15,27 @@ using Standing = Holding::Standing;
 }  // namespace
 
 PoolShape Grower::shape() {
-  PoolShape pool{.outgrown_bytes = outgrown_bytes_};
   const std::lock_guard lock(inventory_.mutex);
+  PoolShape pool{.peak_bytes = inventory_.counters.peak_reserved_bytes,
+                 .outgrown_bytes = outgrown_bytes_};
   for (const Holding& holding : inventory_.holdings) {
-    if (holding.standing != Standing::in_heap) continue;
-    if (holding.bytes() > kFullSlab) {
-      pool.single_bytes += holding.bytes();
-    } else {
-      pool.shared_bytes += holding.bytes();
-      pool.largest_cause = std::max(pool.largest_cause, holding.made_for);
-    }
+    if (holding.standing != Standing::in_heap || holding.bytes() > kFullSlab) continue;
+    pool.shared_bytes += holding.bytes();
+    pool.largest_cause = std::max(pool.largest_cause, holding.made_for);
   }
   return pool;
 }
 
 void Grower::release_outgrown_slabs() {
-  const std::size_t before = shape().single_bytes;
+  const auto bytes_in_large_slabs = [&] {
+    const std::lock_guard lock(inventory_.mutex);
+    return inventory_.bytes_where([](const Holding& holding) {
+      return holding.standing == Standing::in_heap && holding.bytes() > kFullSlab;
+    });
+  };
+  const std::size_t before = bytes_in_large_slabs();
   if (releaser_.release_excess_spare() == 0) return;
-  outgrown_bytes_ += os::minus_or_zero(before, shape().single_bytes);
+  outgrown_bytes_ += os::minus_or_zero(before, bytes_in_large_slabs());
 }
 
 /// False at once if `count` is zero. Otherwise true, when one of the pins has ended.
@@ -96,7 +99,8 @@ void Grower::keep_present_slabs() {
   for (Holding& holding : inventory_.holdings) holding.asked_for = true;
 }
 
-Outcome Grower::borrow(const Generation& generation, os::Range bytes, heap::Stamp stamp) {
+Outcome Grower::borrow(const Generation& generation, Backing backing, os::Range bytes,
+                       heap::Stamp stamp) {
   const os::Range pages = os::whole_pages(bytes);
   {
     const std::lock_guard lock(inventory_.mutex);
@@ -110,15 +114,17 @@ Outcome Grower::borrow(const Generation& generation, os::Range bytes, heap::Stam
     }
   }
   const Budget::Need need{pages.bytes, pages.bytes, os::page_size(), os::bytes_in_memory(pages)};
-  return fill(
-      {generation, Backing::registered, need, nullptr, Patience::waits, false, bytes, stamp});
+  return fill({generation, backing, need, nullptr, Patience::waits, false, bytes, stamp});
 }
 
 slab::Slab Grower::make(const Order& order, std::size_t bytes) {
   const Generation& generation = order.generation;
   auto owner = generation.owner.lock();
   if (generation.calls != nullptr && !owner) throw slab::OwnerWasReset();
-  if (order.borrowed.bytes > 0) return slab::borrow(order.borrowed, std::move(owner), procfs_);
+  if (order.borrowed.bytes > 0) {
+    if (order.backing == Backing::pageable) owner.reset();
+    return slab::borrow(order.borrowed, std::move(owner), procfs_);
+  }
   return slab::make(order.backing, bytes,
                     {std::move(owner), generation.numa_node, options_.fork, order.patience},
                     procfs_);
@@ -163,7 +169,7 @@ Outcome Grower::fill(const Order& order) {
   const std::lock_guard lock(inventory_.mutex);
   Stats& counters = inventory_.counters;
   ++counters.pins;
-  counters.pinned_bytes += holding.bytes();
+  counters.total_pinned_bytes += holding.bytes();
   counters.pin_nanoseconds += os::nanoseconds_since(start);
   if (holding.slab.backing == Backing::pageable && options_.backing != Backing::pageable) {
     ++counters.fallbacks;

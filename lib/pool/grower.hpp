@@ -39,8 +39,8 @@ class Grower {
   /// Treats the slabs that exist as if reserve() had made them.
   void keep_present_slabs();
 
-  /// Pins the program's own memory.
-  Outcome borrow(const Generation& generation, os::Range bytes, heap::Stamp stamp);
+  /// Pins the program's own memory. With `pageable` it only goes on the books.
+  Outcome borrow(const Generation& generation, Backing backing, os::Range bytes, heap::Stamp stamp);
 
  private:
   struct Order {

@@ -15,9 +15,10 @@ void move_first(Wait*& from, Wait*& to) {
   wait->next = std::exchange(to, wait);
 }
 
-/// Releases the waits that `is_over` picks, and leaves the others in the list.
+/// Releases the waits that `is_over` picks, and leaves the others in the list. Returns how many.
 template <class Predicate>
-void end_where(Wait*& waits, Predicate is_over) {
+std::uint64_t end_where(Wait*& waits, Predicate is_over) {
+  std::uint64_t ended = 0;
   for (Wait** link = &waits; *link != nullptr;) {
     if (!is_over(**link)) {
       link = &(*link)->next;
@@ -25,7 +26,9 @@ void end_where(Wait*& waits, Predicate is_over) {
     }
     const std::unique_ptr<Wait> wait(std::exchange(*link, (*link)->next));
     wait->claim.release();
+    ++ended;
   }
+  return ended;
 }
 
 /// Waits for the work queued in contexts, once for each. False where that fails.
@@ -57,8 +60,8 @@ class Barrier {
     const std::vector<int> devices = slab::active_devices();
     return std::all_of(devices.begin(), devices.end(),
                        [&](int device) { return pass(slab::Owner(device).context()); });
-  } catch (const Error& error) {
-    return error.status() == PINLEDGER_NO_DRIVER;
+  } catch (const Error&) {
+    return false;
   }
 
   std::map<driver::Id, bool> passed_;
@@ -104,10 +107,19 @@ Wait* LateWaits::take_all() noexcept {
 
 void LateWaits::settle() {
   if (bytes() == 0 || os::exiting()) return;
+  ++threads_settling_;
   Wait* waits = take_all();
-  const os::Cleanup keep_the_rest([&] { add(waits); });
+  const os::Cleanup keep_the_rest([&] {
+    add(waits);
+    --threads_settling_;
+  });
   Barrier barrier;
-  end_where(waits, [&](const Wait& wait) { return barrier.pass(wait); });
+  settled_ += end_where(waits, [&](const Wait& wait) { return barrier.pass(wait); });
+}
+
+void LateWaits::add_progress(FenceLane::Progress& total) const noexcept {
+  total.waiting += threads_settling_;  // first, so that one that ends meanwhile shows in the next
+  total.retired += settled_;
 }
 
 }  // namespace pinledger::detail

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "pool/claim.hpp"
+#include "pool/fence_lane.hpp"
 
 namespace pinledger::detail {
 
@@ -24,11 +24,16 @@ class LateWaits {
   /// A block that waits for two streams counts twice.
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
 
+  /// Counts the waits that another thread is settling as if they were events.
+  void add_progress(FenceLane::Progress& total) const noexcept;
+
  private:
   Wait* take_all() noexcept;
   Wait* uncount(Wait* waits) noexcept;
 
   heap::Relaxed<std::size_t> bytes_;
+  std::atomic<std::uint64_t> threads_settling_{0};
+  std::atomic<std::uint64_t> settled_{0};
   os::ShortLock lock_;
   Wait* unsorted_ = nullptr;  // adding must not allocate
   std::map<driver::Id, Wait*> by_stream_;

@@ -10,7 +10,7 @@
 namespace pinledger::detail {
 
 /// Picks one thread's allocations at random, on average one in each `every` bytes. A stack takes
-/// microseconds, so a thread that would take more than about 2,500 a second has its interval
+/// microseconds, so a thread that would take more than about 500 a second has its interval
 /// doubled until it doesn't. Each sample is weighted by the interval that it was drawn under, so
 /// totals stay unbiased. Only relax() is for other threads.
 class Sampler {
@@ -34,7 +34,7 @@ class Sampler {
   void draw() noexcept;
   void adapt(std::size_t every) noexcept;
 
-  static constexpr std::chrono::microseconds kTimeForASample{400};
+  static constexpr std::chrono::milliseconds kTimeForASample{2};
   static constexpr std::chrono::nanoseconds kMostCredit = 256 * kTimeForASample;
 
   heap::Relaxed<std::uint64_t> countdown_;

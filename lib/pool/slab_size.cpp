@@ -22,8 +22,7 @@ std::size_t next_slab_bytes(std::size_t block_bytes, const PoolShape& pool) {
   if (block_bytes > kFullSlab) {
     // An exact size wastes nothing on blocks that stay. If they come and go in ever new sizes, it
     // would mean pinning for ever.
-    const bool keeps_outgrowing = pool.outgrown_bytes > pool.shared_bytes + pool.single_bytes;
-    return keeps_outgrowing ? with_leeway(block_bytes) : block_bytes;
+    return pool.outgrown_bytes > pool.peak_bytes ? with_leeway(block_bytes) : block_bytes;
   }
   // A quarter at a time, so that a small pool pins little, and a large one seldom.
   const std::size_t step =

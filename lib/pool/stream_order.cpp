@@ -171,6 +171,7 @@ FenceLane::Progress StreamOrder::progress() noexcept {
   FenceLane::Progress total{.failures = failed_records_};
   const os::Clock::time_point now = system_.now();
   lanes_.for_each([&](FenceLane& lane) { lane.add_progress(total, now); });
+  late_.add_progress(total);
   return total;
 }
 

@@ -34,7 +34,10 @@ void refuse_if_exiting() {
 
 std::vector<int> active_devices() {
   std::vector<int> active;
-  const int devices = driver::initialize();
+  int devices = 0;
+  const driver::Result result = driver::api().cuDeviceGetCount(&devices);
+  if (result == driver::kNotInitialized || result == driver::kNoDevice) return active;
+  driver::check(result, "cuDeviceGetCount");
   for (int device = 0; device < devices; ++device) {
     unsigned flags = 0;
     int is_active = 0;
@@ -45,10 +48,10 @@ std::vector<int> active_devices() {
   return active;
 }
 
-Owner::Owner(std::optional<int> device) : calls_(driver::api()) {
+Owner::Owner(std::optional<int> device, Patience patience) : calls_(driver::api()) {
   refuse_if_exiting();
   device_ = choose_device(calls_, device);
-  const DriverTurn turn(calls_);
+  const DriverTurn turn(calls_, patience);
   driver::check(calls_.cuDevicePrimaryCtxRetain(&context_.handle, device_),
                 "cuDevicePrimaryCtxRetain");
   if (const auto result = calls_.cuCtxGetId(context_.handle, &context_.id);

@@ -14,8 +14,8 @@ enum class Patience { waits, never_waits };
 class Owner {
  public:
   /// Takes `device`, else the calling thread's, else one that is already active, else device 0.
-  /// Throws NO_DRIVER, BAD_OPTION, DRIVER_ERROR or EXITING.
-  explicit Owner(std::optional<int> device);
+  /// Throws NO_DRIVER, BAD_OPTION, DRIVER_ERROR, WOULD_WAIT or EXITING.
+  explicit Owner(std::optional<int> device, Patience patience = Patience::waits);
   ~Owner();
   Owner(const Owner&) = delete;
   Owner& operator=(const Owner&) = delete;
@@ -33,7 +33,8 @@ class Owner {
   driver::ContextRef context_;
 };
 
-/// The devices whose primary context exists.
+/// The devices whose primary context exists. It does not start CUDA, which would bar forked
+/// children from it.
 std::vector<int> active_devices();
 
 /// Throws Error(EXITING) once the driver may be gone.

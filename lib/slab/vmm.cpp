@@ -3,6 +3,7 @@
 
 #include "os/cleanup.hpp"
 #include "os/memory.hpp"
+#include "os/numa.hpp"
 #include "slab/backings.hpp"
 #include "slab/pin_scope.hpp"
 
@@ -29,8 +30,9 @@ std::vector<driver::MemoryAccess> everyone(const driver::Api& calls, MemoryLocat
 
 void make_vmm(Slab& slab, std::size_t bytes, const Placement& placement, const os::Procfs& procfs) {
   const driver::Api& calls = driver::api();
-  const driver::MemoryProperties properties{
-      .location = {MemoryLocation::kHostNuma, placement.numa_node.value_or(0)}};
+  // The driver wants a node, and knows nothing of the thread's policy.
+  const int node = placement.numa_node ? *placement.numa_node : os::numa_node_of_thread();
+  const driver::MemoryProperties properties{.location = {MemoryLocation::kHostNuma, node}};
   const auto access = everyone(calls, properties.location);
   {
     const PinScope scope(slab.owner->context(), placement.patience);

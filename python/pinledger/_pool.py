@@ -31,13 +31,14 @@ class Stats:
     misuses: int
     pins: int
     unpins: int
-    pinned_bytes: int
+    total_pinned_bytes: int
     pin_nanoseconds: int
     unpin_nanoseconds: int
     unchecked_unpins: int
     fallbacks: int
     resets: int
     stream_failures: int
+    total_allocated_bytes: int
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,6 @@ TEST_F(SimulatedOwner, Scenario20SlabsGoOnTheNodeOfTheOwnersGpu) {
   // Only cuMemCreate is told the node outright, so only it can name one that this machine lacks.
   EXPECT_EQ(node_for(Backing::vmm, 1, kNumaAuto), 3);
   EXPECT_EQ(node_for(Backing::vmm, 1, 2), 2);
-  EXPECT_EQ(node_for(Backing::vmm, 1, kNumaOff), 0);
   EXPECT_EQ(node_for(Backing::host_alloc, 2, kNumaAuto), -1);
   EXPECT_EQ(node_for(Backing::host_alloc, 0, kNumaOff), -1);
   if (const os::PreferredNumaNode probe(0); !os::thread_has_numa_policy()) {
@@ -163,6 +162,17 @@ TEST_F(SimulatedOwner, Scenario20SlabsGoOnTheNodeOfTheOwnersGpu) {
   }
   EXPECT_EQ(node_for(Backing::host_alloc, 0, kNumaAuto), 0);
   EXPECT_FALSE(os::thread_has_numa_policy()) << "the caller's policy is put back";
+  const os::PreferredNumaNode own_policy(0);
+  EXPECT_EQ(node_for(Backing::vmm, 1, kNumaAuto), 0);
+}
+
+TEST_F(SimulatedOwner, APageablePoolNeverStartsCudaSoForkedChildrenMayUseIt) {
+  stand_in()->restart();
+  Pool pool({.backing = Backing::pageable});
+  EXPECT_EQ(pinledger_free_after_all_work(pool.handle(), pool.allocate(32_MiB).detach()), 0);
+  EXPECT_EQ(pool.stats().pending_bytes, 0);
+  int devices = 0;
+  EXPECT_EQ(cuda().cuDeviceGetCount(&devices), driver::kNotInitialized);
 }
 
 }  // namespace

@@ -151,9 +151,38 @@ TEST_F(SimulatedShortage, TryAllocateDoesNotQueueBehindAnUnpinThatWaitsForAKerne
   EXPECT_TRUE(eventually([] { return counts().waits_for_work > 0; }));
   void* block = nullptr;
   EXPECT_EQ(pinledger_try_alloc(pool.handle(), 16_MiB, 0, &block), PINLEDGER_WOULD_WAIT);
+  Pool unused;
+  EXPECT_FALSE(unused.try_allocate(1));
+  EXPECT_EQ(unused.stats().declines, 1);
   kernel.end();
   trimming.join();
   EXPECT_TRUE(pool.try_allocate(16_MiB));
+  EXPECT_TRUE(unused.try_allocate(1));
+}
+
+TEST_F(SimulatedShortage, AnAllocationWaitsForBlocksWhoseWorkAnotherThreadIsWaitingFor) {
+  select_gpu(0);
+  Pool pool({.budget = 32_MiB, .wait_timeout = kNever});
+  void* block = pool.allocate(32_MiB).detach();
+  const OwnStream stream;
+  const Kernel kernel(stream);
+  const std::jthread freeing([&] { pinledger_free_after_all_work(pool.handle(), block); });
+  EXPECT_TRUE(eventually([] { return counts().waits_for_work > 0; }));
+  const std::jthread allocating([&] { EXPECT_EQ(allocation_error(pool, 1_MiB), "no error"); });
+  std::this_thread::sleep_for(milliseconds(50));
+  kernel.end();
+}
+
+TEST_F(SimulatedShortage, ARefusedRangeFallsBackAsASlabDoes) {
+  settings().most_pinned_bytes = 0;
+  std::vector<char> memory(1_MiB);
+  Pool pool({.fallback = Fallback::pageable});
+  PinnedRange range = pool.pin(memory.data(), memory.size());
+  const ledger::Books books = published();
+  EXPECT_EQ(books.stats.fallbacks, 1);
+  EXPECT_GE(books.pool.reserved_by_backing[static_cast<int>(Backing::pageable)], 1_MiB);
+  range.unpin();
+  EXPECT_EQ(pool.stats().reserved_bytes, 0);
 }
 
 TEST_F(SimulatedShortage, WithNoGpuTheErrorSaysWhatToDo) {

@@ -129,6 +129,17 @@ def test_a_forked_child_reads_and_drops_a_tensor():
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 42
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_allocates_from_a_pool_of_its_own():
+    inherited = pinned(10)
+    if (child := os.fork()) == 0:
+        os.environ["PINLEDGER_OPTIONS"] = "backing=pageable"
+        tensors = [pinned(42), pinned(1000)]
+        del inherited, tensors[1]
+        os._exit(pinledger.stats().live_bytes + pinledger.stats().misuses)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 42
+
+
 def test_a_leak_is_traced_though_pytorch_has_released_the_gil():
     kept, line = [pinned(16 * MiB) for _ in range(4)], inspect.currentframe().f_lineno
     pinledger.publish()

@@ -24,16 +24,17 @@ class HostAllocator final : public at::HostAllocator {
   /// Never destroyed, since tensors can outlive static destructors.
   static inline HostAllocator* installed = nullptr;
 
-  explicit HostAllocator(at::HostAllocator* previous) : previous_(previous) { pool(); }
+  explicit HostAllocator(at::HostAllocator* previous) : previous_(previous), first_pool_(pool()) {}
 
   at::DataPtr allocate(std::size_t bytes) override {
     void* block = nullptr;
-    check(pinledger_alloc(pool(), bytes, 0, &block));
+    if (int status = pinledger_alloc(pool_, bytes, 0, &block)) [[unlikely]] {
+      if (status == PINLEDGER_FORKED) status = pinledger_alloc(pool(), bytes, 0, &block);
+      check(status);
+    }
     at::DataPtr owner(block, block, free_block, at::kCPU);
-    if (block == nullptr) return owner;
-    stats_.count_allocation(bytes);
     // A captured kernel may use the block by its address alone, so the graph must hold it.
-    if (captures_.any()) [[unlikely]] {
+    if (captures_.any() && block != nullptr) [[unlikely]] {
       const c10::impl::VirtualGuardImpl cuda(at::kCUDA);
       const c10::Stream stream = cuda.getStream(cuda.getDevice());
       if (captures_.include(stream)) use(block, stream);
@@ -95,18 +96,21 @@ class HostAllocator final : public at::HostAllocator {
  private:
   static void free_block(void* block) {
     pinledger_pool* pool = installed->pool_;
-    std::size_t bytes = 0;
     // In a forked child with a pool of its own, the parent's blocks are foreign.
-    if (pinledger_find_block(pool, block, nullptr, &bytes) == PINLEDGER_FOREIGN_POINTER) return;
-    if (pinledger_free(pool, block) == PINLEDGER_OK) return installed->stats_.count_free(bytes);
-    TORCH_WARN("pinledger: ", pinledger_last_error());
+    if (pool != installed->first_pool_ &&
+        pinledger_find_block(pool, block, nullptr, nullptr) == PINLEDGER_FOREIGN_POINTER) {
+      return;
+    }
+    if (pinledger_free(pool, block) != PINLEDGER_OK) [[unlikely]] {
+      TORCH_WARN("pinledger: ", pinledger_last_error());
+    }
   }
 
   /// A forked child gets its own.
   pinledger_pool* pool() {
     pinledger_pool* current = nullptr;
     check(pinledger_drop_in_pool(&current));
-    if (pool_.load(std::memory_order_relaxed) != current) pool_ = current;
+    pool_ = current;
     return current;
   }
 
@@ -126,6 +130,7 @@ class HostAllocator final : public at::HostAllocator {
 
   at::HostAllocator* previous_;
   std::atomic<pinledger_pool*> pool_{nullptr};
+  pinledger_pool* first_pool_;
   Captures captures_;
   HostStats stats_;
 };

@@ -3,7 +3,6 @@
 #include <ATen/core/CachingHostAllocator.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdint>
 #include <mutex>
 
@@ -11,44 +10,11 @@
 
 namespace pinledger::torch {
 
-/// An at::Stat that threads change with no lock.
-class SharedStat {
- public:
-  void increase(std::int64_t amount) {
-    const std::int64_t now = (added_ += amount) - removed_;
-    std::int64_t peak = peak_;
-    while (peak < now && !peak_.compare_exchange_weak(peak, now)) {
-    }
-  }
-  void decrease(std::int64_t amount) { removed_ += amount; }
-  void reset_peak() { peak_ = read().current; }
-
-  [[nodiscard]] at::Stat read() const {
-    const std::int64_t removed = removed_;  // first, so that `current` is never negative
-    const std::int64_t added = added_;
-    return {.current = added - removed, .peak = peak_, .allocated = added, .freed = removed};
-  }
-
- private:
-  std::atomic<std::int64_t> added_{0};
-  std::atomic<std::int64_t> removed_{0};
-  std::atomic<std::int64_t> peak_{0};
-};
-
-/// torch.cuda.host_memory_stats(). "Active" is PyTorch's blocks, and "allocated" is the pool's
-/// slabs with what the previous allocator still holds. Thread-safe.
+/// torch.cuda.host_memory_stats(), from the pool's books, so that a call has nothing more to count.
+/// "Active" is the pool's live blocks, and "allocated" is its slabs with what the previous
+/// allocator still holds. Thread-safe.
 class HostStats {
  public:
-  void count_allocation(std::size_t bytes) {
-    blocks_.increase(1);
-    bytes_.increase(static_cast<std::int64_t>(bytes));
-  }
-
-  void count_free(std::size_t bytes) {
-    blocks_.decrease(1);
-    bytes_.decrease(static_cast<std::int64_t>(bytes));
-  }
-
   at::HostStats read(const pinledger_stats& books, at::HostStats previous) {
     const std::lock_guard lock(mutex_);
     const at::HostStats now = since_the_start(books);
@@ -73,9 +39,7 @@ class HostStats {
 
   void reset_peaks() {
     const std::lock_guard lock(mutex_);
-    blocks_.reset_peak();
-    bytes_.reset_peak();
-    most_slabs_seen_ = 0;
+    most_blocks_seen_ = most_slabs_seen_ = 0;
   }
 
  private:
@@ -107,22 +71,22 @@ class HostStats {
   }
 
   at::HostStats since_the_start(const pinledger_stats& books) {
+    most_blocks_seen_ = std::max(most_blocks_seen_, books.live_blocks);
     most_slabs_seen_ = std::max(most_slabs_seen_, books.slabs);
     at::HostStats stats;
-    stats.active_requests = blocks_.read();
-    stats.active_bytes = bytes_.read();
+    stats.active_requests = stat(books.live_blocks, most_blocks_seen_, books.allocations);
+    stats.active_bytes = stat(books.live_bytes, books.peak_live_bytes, books.total_allocated_bytes);
     stats.allocations = stat(books.slabs, most_slabs_seen_, books.pins);
     stats.allocated_bytes =
-        stat(books.reserved_bytes, books.peak_reserved_bytes, books.pinned_bytes);
+        stat(books.reserved_bytes, books.peak_reserved_bytes, books.total_pinned_bytes);
     stats.host_alloc_time = duration(books.pins, books.pin_nanoseconds);
     stats.host_free_time = duration(books.unpins, books.unpin_nanoseconds);
     return stats;
   }
 
-  alignas(64) SharedStat blocks_;
-  SharedStat bytes_;
   std::mutex mutex_;
   at::HostStats at_reset_;
+  std::uint64_t most_blocks_seen_ = 0;
   std::uint64_t most_slabs_seen_ = 0;
 };
 

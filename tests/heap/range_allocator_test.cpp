@@ -1,0 +1,91 @@
+// The arenas. These slabs are addresses with no memory behind them.
+#include "heap/range_allocator.hpp"
+
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "pinledger/units.hpp"
+
+namespace pinledger::heap {
+namespace {
+
+using Seat = RangeAllocator::Seat;
+
+constexpr os::Address kBase = os::Address{1} << 40U;
+
+Seat own_seat(RangeAllocator& ranges) {
+  Seat seat;
+  ranges.move_out(seat);
+  return seat;
+}
+
+TEST(Arenas, AThreadTakesAnEmptySlabFromAnotherBeforeItBorrowsAHole) {
+  RangeAllocator ranges;
+  Seat first;
+  Seat second = own_seat(ranges);
+  Extent* used = ranges.add_slab({kBase, 8_MiB}, first, Cut{2_MiB});
+  ranges.add_slab({kBase + 8_MiB, 4_MiB}, first);
+
+  Extent* taken = ranges.allocate({3_MiB}, second);
+  EXPECT_EQ(taken->range().begin, kBase + 8_MiB);
+  EXPECT_EQ(taken->arena, second.home);
+  Extent* borrowed = ranges.allocate({6_MiB}, second);
+  EXPECT_EQ(borrowed->range().begin, kBase + 2_MiB);
+  EXPECT_EQ(borrowed->arena, first.home);
+  EXPECT_EQ(ranges.allocate({2_MiB}, first), nullptr);
+  EXPECT_EQ(ranges.free_bytes(), 1_MiB);
+
+  for (Extent* extent : {used, taken, borrowed}) ranges.free(*extent);
+  EXPECT_TRUE(ranges.remove_slab(kBase));
+  EXPECT_TRUE(ranges.remove_slab(kBase + 8_MiB));
+  EXPECT_EQ(ranges.free_bytes(), 0);
+}
+
+TEST(Arenas, SlabsThatEndInAnotherArenaCostNoMetadata) {
+  RangeAllocator ranges;
+  Seat other = own_seat(ranges);
+  const auto extents_after = [&](int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      ranges.add_slab({kBase, 4_MiB}, {});
+      ranges.free(*ranges.allocate({1_MiB}, other));
+      ranges.remove_slab(kBase);
+    }
+    std::size_t count = 0;
+    ranges.for_each_extent([&](const Extent& /*extent*/) { ++count; });
+    return count;
+  };
+  const std::size_t at_first = extents_after(1);
+  EXPECT_EQ(extents_after(2000), at_first);
+}
+
+// There are more threads than arenas, and just enough room for all of them.
+TEST(Arenas, NoRequestFailsWhileSomeArenaHasRoom) {
+  constexpr std::size_t kThreads = RangeAllocator::kMostArenas + 8;
+  RangeAllocator ranges;
+  for (std::size_t slab = 0; slab < kThreads / 2; ++slab) {
+    ranges.add_slab({kBase + slab * 2_MiB, 2_MiB}, {});
+  }
+  std::array<std::atomic<bool>, kThreads> in_use{};
+  std::vector<std::jthread> threads(kThreads);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      Seat seat = own_seat(ranges);
+      for (int round = 0; round < 2000; ++round) {
+        Extent* extent = ranges.allocate({1_MiB}, seat);
+        ASSERT_NE(extent, nullptr);
+        std::atomic<bool>& place = in_use.at((extent->begin - kBase) / 1_MiB);
+        ASSERT_FALSE(place.exchange(true));
+        if (round % 8 != 0) std::this_thread::yield();
+        place = false;
+        ranges.free(*extent);
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(ranges.survey_empty_slabs().size(), kThreads / 2);
+  EXPECT_EQ(ranges.free_bytes(), kThreads * 1_MiB);
+}
+
+}  // namespace
+}  // namespace pinledger::heap
