@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "ledger/layout.hpp"
+#include "os/text.hpp"
 #include "pinledger/units.hpp"
 
 namespace pinledger::audit {
@@ -35,7 +36,8 @@ bool may_pin(const os::Procfs& procfs, const Sighting& process) {
   if (process.shared_bytes.value_or(0) == 0) return false;
   const auto threads = os::list_directory(procfs.path(process.pid, "task"));
   return threads && std::any_of(threads->begin(), threads->end(), [&](const std::string& thread) {
-           return procfs.read(process.pid, "task/" + thread + "/comm") == "pinledger-books\n";
+           return procfs.read(process.pid, "task/" + thread + "/comm") ==
+                  os::concat(ledger::kPublisherThread, "\n");
          });
 }
 

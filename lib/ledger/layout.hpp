@@ -53,6 +53,9 @@ struct PageHeading {
   std::uint32_t checksum = 0;
 };
 
+/// The thread that publishes a process's pools. Any user can see its name, and so that it has some.
+inline constexpr const char* kPublisherThread = "pinledger-books";
+
 /// PINLEDGER_DIR, or /dev/shm.
 std::string directory();
 

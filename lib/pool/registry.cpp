@@ -4,6 +4,7 @@
 #include <set>
 #include <system_error>
 
+#include "ledger/layout.hpp"
 #include "os/cleanup.hpp"
 #include "os/log.hpp"
 #include "os/text.hpp"
@@ -98,7 +99,7 @@ class Registry {
   void start_workers() try {
     const std::lock_guard lock(mutex_);
     if (!publisher_) {
-      publisher_ = make_worker("pinledger-books", [this](Core& core) {
+      publisher_ = make_worker(ledger::kPublisherThread, [this](Core& core) {
         drop_if_finished(core);
         return core.keep_books();
       });
