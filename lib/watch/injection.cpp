@@ -151,6 +151,7 @@ std::string subscribe() {
   auto* join = reinterpret_cast<decltype(cuptiSubscribe)*>(::dlsym(library, "cuptiSubscribe"));
   auto* enable =
       reinterpret_cast<decltype(cuptiEnableCallback)*>(::dlsym(library, "cuptiEnableCallback"));
+  if (join == nullptr || enable == nullptr) return "libcupti.so lacks the callback API";
   CUpti_SubscriberHandle subscriber = nullptr;
   CUptiResult result = join(&subscriber, on_event, nullptr);
   if (result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {

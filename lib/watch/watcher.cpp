@@ -55,10 +55,11 @@ void Watcher::change(const std::function<void(PinBook&)>& work) {
 }
 
 void Watcher::refresh() {
-  change([&](PinBook& book) {
-    book.check_registrations();
-    if (ledger_) ledger_->write(books());
-  });
+  const std::lock_guard lock(mutex_);
+  book_.check_registrations();
+  ledger::Books now = books();
+  if (ledger_) ledger_->write(now);
+  recorder_.write(std::move(now));
 }
 
 void Watcher::end() {
