@@ -28,8 +28,12 @@ int report_records(const os::System& system, const ReportOptions& options) {
 int report_node(const os::System& system, const ReportOptions& options) {
   constexpr int kLaterLooks = 2;
   const audit::SurveyOptions with_sites{.detail = ledger::Detail::with_sites};
-  std::vector<audit::Survey> looks{audit::take_survey(system, with_sites)};
-  const bool worth_watching = options.watch_seconds > 0 && !looks[0].processes.empty();
+  std::vector<audit::Survey> looks;
+  looks.push_back(audit::take_survey(system, with_sites));
+  // With no process, a problem may be just the pins of one that is ending.
+  const bool worth_watching =
+      options.watch_seconds > 0 &&
+      (!looks[0].processes.empty() || audit::has_problem(audit::examine_node(looks, system)));
   for (int look = 0; worth_watching && look < kLaterLooks; ++look) {
     std::this_thread::sleep_for(std::chrono::duration<double>(options.watch_seconds / kLaterLooks));
     looks.push_back(audit::take_survey(system, with_sites));

@@ -100,7 +100,7 @@ void add_cgroups(const os::System& system, Survey& survey) {
   std::map<std::string, std::pair<Bound, const Process*>> bounds;  // with its largest process
   std::map<std::string, Charged> charged;                          // of every cgroup on the way up
   for (Process& process : survey.processes) {
-    const std::vector<os::Cgroup> chain = finder.memory_cgroups(process.pid());
+    const std::vector<os::Cgroup> chain = finder.memory_cgroups_in(process.membership);
     if (chain.empty()) continue;
     const Bound bound = find_bound(chain);
     process.cgroup = bound.cgroup.name;

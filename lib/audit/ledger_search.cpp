@@ -28,35 +28,24 @@ std::optional<Skip> reason_to_skip(ledger::Refusal refusal) {
 
 class Search {
  public:
-  Search(const os::Procfs& procfs, const SurveyOptions& options, Survey& survey)
-      : procfs_(procfs), options_(options), survey_(survey) {}
+  Search(const os::Procfs& procfs, const Sightings& sightings, ledger::Detail detail,
+         Survey& survey)
+      : procfs_(procfs), sightings_(sightings), detail_(detail), survey_(survey) {}
 
-  ProcessesByPid run() && {
-    // The folder first: a writer maps its ledger soon after naming it, and never the other way.
-    if (!options_.only) list_folder();
-    survey_.everyone = sight_processes(procfs_, options_.only);
-    for (const Sighting& process : survey_.everyone) list_mapped(process);
+  ProcessesByPid run(const std::vector<std::string>& in_folder) && {
+    for (const std::string& path : in_folder) {
+      if (const auto status = os::status_of(path)) candidates_[status->id].path = path;
+    }
+    for (const auto& [pid, mappings] : sightings_.mappings) list_mapped(pid, mappings);
     for (const auto& [id, candidate] : candidates_) examine(id, candidate);
     return std::move(processes_);
   }
 
  private:
-  void list_folder() {
-    const auto paths = ledger::list_files(options_.ledger_folder);
-    survey_.folder_readable = paths.has_value();
-    for (const std::string& path : paths.value_or(std::vector<std::string>{})) {
-      if (ledger::remove_if_dead(path)) {
-        ++survey_.removed;
-      } else if (const auto status = os::status_of(path)) {
-        candidates_[status->id].path = path;
-      }
-    }
-  }
-
-  void list_mapped(const Sighting& process) {
-    for (const os::Mapping& mapping : process.mappings) {
+  void list_mapped(os::Pid pid, const os::Mappings& mappings) {
+    for (const os::Mapping& mapping : mappings) {
       if (!file_name_of(mapping).starts_with(ledger::prefix_of(ledger::FileKind::ledger))) continue;
-      const std::string path = procfs_.path(process.pid, "root") + mapping.path;
+      const std::string path = procfs_.path(pid, "root") + mapping.path;
       // On overlayfs and btrfs, maps and stat name different devices for one file.
       const auto status = os::status_of(path);
       const bool reachable = status && status->id.inode == mapping.file.inode;
@@ -66,7 +55,7 @@ class Search {
       }
       Candidate& candidate = candidates_[reachable ? status->id : mapping.file];
       if (candidate.path.empty()) candidate.path = path;
-      candidate.mapped_by.push_back(process.pid);
+      candidate.mapped_by.push_back(pid);
     }
   }
 
@@ -77,12 +66,8 @@ class Search {
     const auto& mapped_by = candidate.mapped_by;
     if (std::find(mapped_by.begin(), mapped_by.end(), claimed) != mapped_by.end()) return claimed;
     if (!mapped_by.empty()) return mapped_by.front();
-    const auto& everyone = survey_.everyone;
-    const auto seen = std::partition_point(everyone.begin(), everyone.end(),
-                                           [&](const auto& other) { return other.pid < claimed; });
-    if (claimed <= 0 || (seen != everyone.end() && seen->pid == claimed && seen->maps_readable)) {
-      return std::nullopt;
-    }
+    const Sighting* seen = sightings_.find(claimed);
+    if (claimed <= 0 || (seen != nullptr && seen->maps_readable)) return std::nullopt;
     const auto own_namespace = procfs_.pid_namespace(os::kSelf);
     if (own_namespace && *own_namespace != reader.header().pid_namespace) return std::nullopt;
     const auto user = os::find_figure(procfs_.read(claimed, "status").value_or(""), "Uid");
@@ -102,7 +87,7 @@ class Search {
       ++survey_.skipped[Skip::wrong_process];
       return;
     }
-    auto books = reader.read(options_.detail);
+    auto books = reader.read(detail_);
     if (!books) {
       ++survey_.skipped[Skip::malformed];
       return;
@@ -120,7 +105,8 @@ class Search {
   }
 
   const os::Procfs& procfs_;
-  const SurveyOptions& options_;
+  const Sightings& sightings_;
+  ledger::Detail detail_;
   Survey& survey_;
   std::map<os::FileId, Candidate> candidates_;
   ProcessesByPid processes_;
@@ -128,9 +114,17 @@ class Search {
 
 }  // namespace
 
-ProcessesByPid search_ledgers(const os::Procfs& procfs, const SurveyOptions& options,
-                              Survey& survey) {
-  return Search(procfs, options, survey).run();
+std::vector<std::string> sweep_folder(const std::string& folder, Survey& survey) {
+  auto paths = ledger::list_files(folder);
+  survey.folder_readable = paths.has_value();
+  if (!paths) return {};
+  survey.removed = std::erase_if(*paths, ledger::remove_if_dead);
+  return std::move(*paths);
+}
+
+ProcessesByPid search_ledgers(const os::Procfs& procfs, const std::vector<std::string>& in_folder,
+                              const Sightings& sightings, ledger::Detail detail, Survey& survey) {
+  return Search(procfs, sightings, detail, survey).run(in_folder);
 }
 
 std::optional<ledger::Books> read_again(const FoundLedger& found) {

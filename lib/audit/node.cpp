@@ -71,7 +71,9 @@ NodePins explain_pins(std::uint64_t total, const Survey& survey) {
     pins.untracked += process.outside->allocated;
     pins.driver += process.outside->driver_allocated;
     if (process.watch) {
-      pins.untracked += ledger::bytes_in(process.watch->books, ledger::WatchTag::registered);
+      const ledger::Books& books = process.watch->books;
+      pins.untracked += ledger::bytes_in(books, ledger::WatchTag::registered) +
+                        ledger::bytes_in(books, ledger::WatchTag::unmapped_while_registered);
       continue;
     }
     for (const os::Mapping& file : process.outside->shared_files) {

@@ -66,24 +66,29 @@ void examine_untracked(const Process& process, const std::vector<Survey>& looks,
   findings.push_back(std::move(finding));
 }
 
-void examine_pins(const Survey& survey, Findings& findings) {
+void examine_pins(const std::vector<Survey>& looks, Findings& findings) {
+  const Survey& survey = looks.back();
   const std::uint64_t bytes = survey.pins ? survey.pins->unattributed.value_or(0) : 0;
   if (bytes < kWorthANotice) return;
-  const bool cuda_runs = survey.count_of(&Sighting::has_context) > 0;
+  // A process that is ending loses its mappings before its pins.
+  const bool cuda_may_run =
+      survey.in_container || std::any_of(looks.begin(), looks.end(), [](const Survey& look) {
+        return look.count_of(&Sighting::has_context) > 0;
+      });
   findings.push_back(
       {.kind = "unattributed",
-       .severity = cuda_runs ? Severity::notice : Severity::problem,
+       .severity = cuda_may_run ? Severity::notice : Severity::problem,
        .bytes = bytes,
        .summary = concat("No process explains about ", format_bytes(bytes), " of the node's pins",
-                         cuda_runs ? "" : ", and no CUDA process is left"),
+                         cuda_may_run ? "" : ", and no CUDA process is left"),
        .evidence = {concat("The kernel counts ", format_bytes(survey.pins->total),
                            ", and processes explain ", format_bytes(survey.pins->total - bytes))},
-       .advice = cuda_runs ? "cudaHostRegister of private memory shows only here, even once it is "
-                             "unmapped. `pinledger run` names such calls. In a container, the "
-                             "rest of the node shows here too."
-                           : "Look for a process stuck in exit (state D or Z), or one outside "
-                             "this container. If there is none, only reloading the driver or a "
-                             "reboot frees them."});
+       .advice = cuda_may_run
+                     ? "cudaHostRegister of private memory shows only here, even once it is "
+                       "unmapped. `pinledger run` names such calls. In a container, the "
+                       "rest of the node shows here too."
+                     : "Look for a process stuck in exit (state D or Z). If there is none, only "
+                       "reloading the driver or a reboot frees them."});
 }
 
 /// The processes under a limit with the most ordinary memory. Workers need not use CUDA.
@@ -188,7 +193,7 @@ Findings examine_node(const std::vector<Survey>& looks, const os::System& system
     examine_holders(process, findings);
     examine_untracked(process, looks, findings);
   }
-  examine_pins(survey, findings);
+  examine_pins(looks, findings);
   for (const CgroupBooks& cgroup : survey.cgroups) examine_limit(cgroup, looks, system, findings);
   examine_limit(survey.node, looks, system, findings);
   examine_sight(survey, findings);

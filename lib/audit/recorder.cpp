@@ -10,7 +10,8 @@ using ledger::Moment;
 
 ledger::ProcessRecord describe_self(const os::Procfs& procfs) {
   const std::string name = procfs.process_name(os::kSelf).value_or("");
-  const Workload workload = find_workload(procfs, os::kSelf, name);
+  const Workload workload =
+      find_workload(procfs, os::kSelf, name, procfs.read(os::kSelf, "cgroup").value_or(""));
   return {.name = ledger::Name(name),
           .workload = ledger::Name(workload.name),
           .rank = ledger::Name(workload.rank),

@@ -9,24 +9,34 @@
 namespace pinledger::audit {
 namespace {
 
-void read_mappings(const os::Procfs& procfs, Sighting& process) {
-  const auto text = procfs.read(process.pid, "maps");
-  process.maps_readable = text.has_value();
-  process.forbidden = !text && (errno == EACCES || errno == EPERM);
-  // Most processes are of no interest, and a search is cheaper than parsing.
-  if (!text || (text->find("/nvidia") == std::string::npos &&
-                text->find(ledger::prefix_of(ledger::FileKind::ledger)) == std::string::npos)) {
-    return;
+/// The folder, within the process's, that tells of its memory. A main thread that has ended before
+/// the others has none to show.
+std::string folder_of_living_thread(const os::Procfs& procfs, os::Pid pid,
+                                    std::string_view status) {
+  if (os::find_figure(status, "RssAnon") || os::find_figure(status, "Threads") <= 1U) return "";
+  const auto threads = os::list_directory(procfs.path(pid, "task"));
+  return threads && !threads->empty() ? os::concat("task/", threads->back(), "/") : "";
+}
+
+os::Mappings mappings_of_interest(std::string_view maps) {
+  // Most processes have none, and a search is cheaper than parsing.
+  if (maps.find("/nvidia") == std::string::npos &&
+      maps.find(ledger::prefix_of(ledger::FileKind::ledger)) == std::string::npos) {
+    return {};
   }
-  process.mappings = os::parse_mappings(*text);
-  std::erase_if(process.mappings, [](const auto& m) { return !m.shared || !m.writable; });
-  const auto maps = [&](std::string_view name) {
-    return std::any_of(process.mappings.begin(), process.mappings.end(),
-                       [&](const auto& mapping) { return file_name_of(mapping) == name; });
-  };
-  // The driver keeps this one mapping from forked children.
-  process.has_context = maps("nvidia-uvm");
-  process.is_heir = !process.has_context && maps("nvidiactl");
+  os::Mappings mappings = os::parse_mappings(maps);
+  std::erase_if(mappings, [](const auto& m) { return !m.shared || !m.writable; });
+  return mappings;
+}
+
+void note_status(std::string_view status, Sighting& process) {
+  if (const auto parent = os::find_figure(status, "PPid")) {
+    process.parent = static_cast<os::Pid>(*parent);
+  }
+  process.anonymous_bytes = os::find_figure(status, "RssAnon");
+  process.shared_bytes = os::find_figure(status, "RssShmem");
+  process.file_bytes = os::find_figure(status, "RssFile");
+  process.rdma_bytes = os::find_figure(status, "VmPin");
 }
 
 /// By what any user may read of a process.
@@ -41,6 +51,27 @@ bool may_pin(const os::Procfs& procfs, const Sighting& process) {
          });
 }
 
+void sight(const os::Procfs& procfs, os::Pid pid, Sightings& sightings) {
+  Sighting& process = sightings.everyone.emplace_back();
+  process.pid = pid;
+  std::string status = procfs.read(pid, "status").value_or("");
+  const std::string thread = folder_of_living_thread(procfs, pid, status);
+  if (!thread.empty()) status = procfs.read(pid, thread + "status").value_or(status);
+  note_status(status, process);
+
+  const auto maps = procfs.read(pid, thread + "maps");
+  if (!maps) {
+    const bool refused = errno == EACCES || errno == EPERM;
+    process.forbidden = refused && (status.empty() || may_pin(procfs, process));
+    return;
+  }
+  process.maps_readable = true;
+  os::Mappings mappings = mappings_of_interest(*maps);
+  // The driver keeps this one mapping from forked children.
+  process.has_context = maps_file_named(mappings, "nvidia-uvm");
+  if (!mappings.empty()) sightings.mappings.emplace(pid, std::move(mappings));
+}
+
 }  // namespace
 
 std::string_view file_name_of(const os::Mapping& mapping) {
@@ -50,24 +81,24 @@ std::string_view file_name_of(const os::Mapping& mapping) {
   return name;
 }
 
-std::vector<Sighting> sight_processes(const os::Procfs& procfs, std::optional<os::Pid> only) {
-  std::vector<Sighting> processes;
+bool maps_file_named(const os::Mappings& mappings, std::string_view name) {
+  return std::any_of(mappings.begin(), mappings.end(),
+                     [&](const os::Mapping& mapping) { return file_name_of(mapping) == name; });
+}
+
+const Sighting* Sightings::find(os::Pid pid) const {
+  const auto found = std::partition_point(everyone.begin(), everyone.end(),
+                                          [&](const Sighting& other) { return other.pid < pid; });
+  return found != everyone.end() && found->pid == pid ? &*found : nullptr;
+}
+
+Sightings sight_processes(const os::Procfs& procfs, std::optional<os::Pid> only) {
+  Sightings sightings;
   for (const os::Pid pid :
        only ? std::vector{*only} : procfs.pids().value_or(std::vector<os::Pid>{})) {
-    Sighting& process = processes.emplace_back();
-    process.pid = pid;
-    read_mappings(procfs, process);
-    const std::string status = procfs.read(pid, "status").value_or("");
-    if (const auto parent = os::find_figure(status, "PPid")) {
-      process.parent = static_cast<os::Pid>(*parent);
-    }
-    process.anonymous_bytes = os::find_figure(status, "RssAnon");
-    process.shared_bytes = os::find_figure(status, "RssShmem");
-    process.file_bytes = os::find_figure(status, "RssFile");
-    process.rdma_bytes = os::find_figure(status, "VmPin");
-    process.forbidden = process.forbidden && (status.empty() || may_pin(procfs, process));
+    sight(procfs, pid, sightings);
   }
-  return processes;
+  return sightings;
 }
 
 }  // namespace pinledger::audit

@@ -1,6 +1,7 @@
 // One look at every process, from maps and status alone, which walk no page table.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -19,17 +20,21 @@ struct Sighting {
   bool maps_readable = false;
   /// Its maps are not for this user, and it has a pool or enough memory to be using CUDA.
   bool forbidden = false;
-  /// The shared, writable ones. Empty unless it maps a ledger or a file of the driver's.
-  os::Mappings mappings;
   bool has_context = false;
-  /// It was forked from a CUDA process, whose memory it maps but does not pin.
-  bool is_heir = false;
 };
 
-/// By rising pid. Empty if procfs can't be listed.
-std::vector<Sighting> sight_processes(const os::Procfs& procfs, std::optional<os::Pid> only);
+struct Sightings {
+  std::vector<Sighting> everyone;  ///< by rising pid; empty if procfs can't be listed
+  /// The shared, writable mappings of those that map a ledger or a file of the driver's.
+  std::map<os::Pid, os::Mappings> mappings;
+
+  [[nodiscard]] const Sighting* find(os::Pid pid) const;
+};
+
+Sightings sight_processes(const os::Procfs& procfs, std::optional<os::Pid> only);
 
 /// The name of the mapped file, without its folder and " (deleted)".
 std::string_view file_name_of(const os::Mapping& mapping);
+bool maps_file_named(const os::Mappings& mappings, std::string_view name);
 
 }  // namespace pinledger::audit

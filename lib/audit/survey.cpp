@@ -44,21 +44,26 @@ Survey take_survey(const os::System& system, const SurveyOptions& options) {
   const os::Procfs procfs(system.procfs);
   Survey survey;
   const auto pins_before = procfs.pin_counters();
-  ProcessesByPid processes = search_ledgers(procfs, options, survey);
-  add_cuda_processes(procfs, survey, processes);
-  for (const Sighting& seen : survey.everyone) {
-    if (const auto known = processes.find(seen.pid); known != processes.end()) {
-      known->second.seen = seen;
-    }
-  }
+  // The folder first: a writer maps its ledger soon after naming it, and never the other way.
+  const auto in_folder =
+      options.only ? std::vector<std::string>{} : sweep_folder(options.ledger_folder, survey);
+  Sightings sightings = sight_processes(procfs, options.only);
+  ProcessesByPid processes = search_ledgers(procfs, in_folder, sightings, options.detail, survey);
+  add_cuda_processes(sightings, processes);
+  // Seen without its parent, a child would seem to hold all that it inherited.
+  if (!options.only) add_holders(procfs, sightings, processes);
   for (auto& [pid, process] : processes) {
+    if (const Sighting* seen = sightings.find(pid)) process.seen = *seen;
     process.seen.pid = pid;
     process.name = procfs.process_name(pid).value_or("");
-    process.workload = find_workload(procfs, pid, process.name);
+    process.membership = procfs.read(pid, "cgroup").value_or("");
+    process.workload = find_workload(procfs, pid, process.name, process.membership);
     survey.processes.push_back(std::move(process));
   }
+  survey.everyone = std::move(sightings.everyone);
   if (options.only) return survey;
 
+  survey.in_container = procfs.is_of_a_container();
   add_cgroups(system, survey);
   // Only what was pinned throughout, so that memory which came or went meanwhile is not nobody's.
   if (const auto pins_after = procfs.pin_counters(); pins_before && pins_after) {

@@ -42,7 +42,8 @@ struct Process {
   Sighting seen;
   std::string name;  ///< empty if it can't be read
   Workload workload;
-  std::string cgroup;  ///< the one whose limit binds it
+  std::string membership;  ///< its cgroup file in procfs
+  std::string cgroup;      ///< the one whose limit binds it
   std::vector<FoundLedger> ledgers;
   std::optional<FoundLedger> watch;  ///< the books of `pinledger run`
   std::optional<OutsidePools> outside;
@@ -95,6 +96,7 @@ struct Survey {
   std::uint64_t removed = 0;              ///< dead ledgers
   std::uint64_t reserved_over_limit = 0;  ///< in the ledgers that were skipped for that
   bool folder_readable = false;
+  bool in_container = false;  ///< so the node has processes that it can't see
 
   [[nodiscard]] bool procfs_readable() const { return !everyone.empty(); }
   [[nodiscard]] std::size_t count_of(bool Sighting::*property) const;

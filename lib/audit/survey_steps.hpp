@@ -1,4 +1,4 @@
-// The steps of take_survey, in their order. Each has a file of its own.
+// The steps of take_survey, in their order.
 #pragma once
 
 #include "audit/survey.hpp"
@@ -7,11 +7,15 @@ namespace pinledger::audit {
 
 using ProcessesByPid = std::map<os::Pid, Process>;
 
-/// Fills in Survey::everyone too, at the right moment for the folder's listing.
-ProcessesByPid search_ledgers(const os::Procfs& procfs, const SurveyOptions& options,
-                              Survey& survey);
-/// Adds the CUDA processes, with their memory outside pools and what their children keep alive.
-void add_cuda_processes(const os::Procfs& procfs, const Survey& survey, ProcessesByPid& processes);
+/// Removes the dead ledgers in the folder, and returns the paths of the other files.
+std::vector<std::string> sweep_folder(const std::string& folder, Survey& survey);
+/// The processes that have ledgers, whether those are `in_folder` or only in their mappings.
+ProcessesByPid search_ledgers(const os::Procfs& procfs, const std::vector<std::string>& in_folder,
+                              const Sightings& sightings, ledger::Detail detail, Survey& survey);
+/// Adds the CUDA processes, with their memory outside pools.
+void add_cuda_processes(const Sightings& sightings, ProcessesByPid& processes);
+/// Gives what only forked children still map to the process that freed it.
+void add_holders(const os::Procfs& procfs, const Sightings& sightings, ProcessesByPid& processes);
 void add_cgroups(const os::System& system, Survey& survey);
 NodePins explain_pins(std::uint64_t total, const Survey& survey);
 

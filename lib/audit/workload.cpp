@@ -39,19 +39,19 @@ std::string first_variable(std::string_view environment,
 
 }  // namespace
 
-Workload find_workload(const os::Procfs& procfs, os::Pid pid, const std::string& process_name) {
-  const std::string cgroup = procfs.read(pid, "cgroup").value_or("");
+Workload find_workload(const os::Procfs& procfs, os::Pid pid, const std::string& process_name,
+                       std::string_view membership) {
   const std::string environment = procfs.read(pid, "environ").value_or("");
   Workload workload;
   // systemd writes ".../docker-ID.scope" and "...-podUID.slice", with underscores in the UID.
   for (const char* marker : {"/", "-", ":"}) {
     if (workload.container_id.empty()) {
-      workload.container_id = find_after(cgroup, marker, kHexDigits, 64);
+      workload.container_id = find_after(membership, marker, kHexDigits, 64);
     }
   }
-  workload.pod_uid = find_after(cgroup, "pod", "0123456789abcdef-_", 36);
+  workload.pod_uid = find_after(membership, "pod", "0123456789abcdef-_", 36);
   std::replace(workload.pod_uid.begin(), workload.pod_uid.end(), '_', '-');
-  workload.slurm_job = find_after(cgroup, "/job_", kDigits);
+  workload.slurm_job = find_after(membership, "/job_", kDigits);
   if (workload.slurm_job.empty()) {
     workload.slurm_job = leading(first_variable(environment, {"SLURM_JOB_ID"}), kDigits);
   }

@@ -16,7 +16,8 @@ struct Workload {
   std::string rank;
 };
 
-/// From the process's cgroup and its environment.
-Workload find_workload(const os::Procfs& procfs, os::Pid pid, const std::string& process_name);
+/// From the process's environment and `membership`, which is its cgroup file in procfs.
+Workload find_workload(const os::Procfs& procfs, os::Pid pid, const std::string& process_name,
+                       std::string_view membership);
 
 }  // namespace pinledger::audit

@@ -20,7 +20,7 @@ std::string directory() {
 std::string new_file_name(FileKind kind) {
   auto salt = static_cast<std::uint64_t>(os::Clock::now().time_since_epoch().count());
   [[maybe_unused]] const auto filled = ::getrandom(&salt, sizeof salt, GRND_NONBLOCK);
-  return os::concat(prefix_of(kind), ::getpid(), ".", os::format_address(salt).substr(2));
+  return os::concat(prefix_of(kind), ::getpid(), ".", os::format_hex(salt));
 }
 
 Header new_header(FileKind kind, const os::Procfs& procfs) {

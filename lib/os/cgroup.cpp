@@ -117,7 +117,11 @@ std::string CgroupFinder::from_the_top(const std::string& name, const std::strin
 }
 
 std::vector<Cgroup> CgroupFinder::memory_cgroups(Pid pid) const {
-  auto member = find_membership(procfs_.read(pid, "cgroup").value_or(""));
+  return memory_cgroups_in(procfs_.read(pid, "cgroup").value_or(""));
+}
+
+std::vector<Cgroup> CgroupFinder::memory_cgroups_in(std::string_view membership) const {
+  auto member = find_membership(membership);
   auto mount = member ? find_mount(mounts_, *member) : std::nullopt;
   if (!mount) return {};
   if (mount->directory.starts_with("/sys/")) mount->directory.replace(0, 4, sysfs_);

@@ -23,6 +23,8 @@ class CgroupFinder {
 
   /// The memory cgroup of a process and its visible ancestors, innermost first.
   [[nodiscard]] std::vector<Cgroup> memory_cgroups(Pid pid) const;
+  /// The same from the text of its cgroup file in procfs.
+  [[nodiscard]] std::vector<Cgroup> memory_cgroups_in(std::string_view membership) const;
 
  private:
   [[nodiscard]] std::string from_the_top(const std::string& name, const std::string& mount_root,

@@ -1,11 +1,39 @@
 #include "os/procfs.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <ctime>
 
 #include "os/memory.hpp"
+#include "os/system.hpp"
 #include "os/text.hpp"
 
 namespace pinledger::os {
+namespace {
+
+template <class Time>
+std::uint64_t in_milliseconds(const Time& time) {
+  return static_cast<std::uint64_t>(time.tv_sec) * 1000 +
+         static_cast<std::uint64_t>(time.tv_nsec) / 1'000'000;
+}
+
+std::uint64_t boot_unix_ms() {
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  return unix_milliseconds() - in_milliseconds(uptime);
+}
+
+/// Numbered as in proc(5). The second is the name, which may hold anything.
+std::optional<std::uint64_t> field_of_stat(std::string_view stat, int number) {
+  stat.remove_prefix(stat.rfind(')') + 1);
+  for (int field = 3; field < number; ++field) take_word(stat);
+  return parse_number(take_word(stat));
+}
+
+}  // namespace
 
 std::optional<std::uint64_t> find_figure(std::string_view text, std::string_view key) {
   while (!text.empty()) {
@@ -43,6 +71,13 @@ std::optional<std::uint64_t> Procfs::pid_namespace(Pid pid) const {
   return parse_number(take_until(text, ']'));
 }
 
+bool Procfs::is_of_a_container() const {
+  constexpr std::uint64_t kOfTheNode = 0xeffffffc;  // PROC_PID_INIT_INO
+  // Pid 1 is the one to ask, since we may have the node's procfs mounted. Not every user may.
+  const auto of_init = pid_namespace(1);
+  return (of_init ? of_init : pid_namespace(kSelf)).value_or(kOfTheNode) != kOfTheNode;
+}
+
 std::optional<std::vector<Pid>> Procfs::pids() const {
   const auto names = list_directory(root_);
   if (!names) return std::nullopt;
@@ -58,6 +93,29 @@ std::optional<std::string> Procfs::process_name(Pid pid) const {
   auto name = read(pid, "comm");
   if (name && name->ends_with('\n')) name->pop_back();
   return name;
+}
+
+std::optional<Birth> Procfs::birth(Pid pid) const {
+  constexpr std::uint64_t kForkedWithNoExec = 0x40;  // PF_FORKNOEXEC
+  const std::string stat = read(pid, "stat").value_or("");
+  const auto flags = field_of_stat(stat, 9);
+  const auto ticks = field_of_stat(stat, 22);
+  // A sandbox that imitates procfs writes zero for what it does not know.
+  if (!flags || ticks.value_or(0) == 0) return std::nullopt;
+  const auto ticks_a_second = static_cast<std::uint64_t>(::sysconf(_SC_CLK_TCK));
+  return Birth{.has_run_exec = (*flags & kForkedWithNoExec) == 0,
+               .by_unix_ms = boot_unix_ms() + 1 + (*ticks + 1) * 1000 / ticks_a_second};
+}
+
+std::optional<std::uint64_t> Procfs::made_unix_ms(Pid pid, const Mapping& mapping) const {
+  const std::string link = path(pid, concat("map_files/", format_hex(mapping.range.begin), "-",
+                                            format_hex(mapping.range.end())));
+  struct statx status {};
+  if (::statx(AT_FDCWD, link.c_str(), 0, STATX_BTIME, &status) != 0 ||
+      (status.stx_mask & STATX_BTIME) == 0) {
+    return std::nullopt;
+  }
+  return in_milliseconds(status.stx_btime);
 }
 
 std::optional<Mappings> Procfs::mappings(Pid pid) const { return read_mappings(pid, "maps"); }

@@ -22,6 +22,12 @@ struct PinCounters {
   std::uint64_t released = 0;
 };
 
+/// How a process began.
+struct Birth {
+  bool has_run_exec = false;     ///< since its fork, so that it has none of its parent's mappings
+  std::uint64_t by_unix_ms = 0;  ///< it was forked before this time, by up to a clock tick
+};
+
 /// The number after `key` at the start of a line, as in meminfo, status, vmstat and memory.stat.
 /// One given in kB is returned in bytes.
 std::optional<std::uint64_t> find_figure(std::string_view text, std::string_view key);
@@ -41,14 +47,22 @@ class Procfs {
   /// The inode of a process's PID namespace.
   [[nodiscard]] std::optional<std::uint64_t> pid_namespace(Pid pid) const;
 
+  /// Whether it is known to show just one PID namespace below the node's own.
+  [[nodiscard]] bool is_of_a_container() const;
+
   /// In rising order.
   [[nodiscard]] std::optional<std::vector<Pid>> pids() const;
   [[nodiscard]] std::optional<std::string> process_name(Pid pid) const;
+  [[nodiscard]] std::optional<Birth> birth(Pid pid) const;
 
   [[nodiscard]] std::optional<Mappings> mappings(Pid pid) const;
 
   /// With resident bytes. The kernel walks page tables for it: about 5 ms for each GiB.
   [[nodiscard]] std::optional<Mappings> resident_mappings(Pid pid) const;
+
+  /// When the file behind a mapping was made. For shared anonymous memory that takes Linux 5.18,
+  /// and for any CAP_CHECKPOINT_RESTORE or CAP_SYS_ADMIN.
+  [[nodiscard]] std::optional<std::uint64_t> made_unix_ms(Pid pid, const Mapping& mapping) const;
 
   [[nodiscard]] std::optional<PinCounters> pin_counters() const;
 

@@ -43,11 +43,12 @@ std::string format_bytes(std::uint64_t bytes) {
   return std::string(digits.begin(), end) + kUnits.at(unit);
 }
 
-std::string format_address(std::uintptr_t address) {
+std::string format_hex(std::uint64_t number) {
   std::array<char, 16> digits{};
-  auto* end = std::to_chars(digits.begin(), digits.end(), address, 16).ptr;
-  return "0x" + std::string(digits.begin(), end);
+  return {digits.begin(), std::to_chars(digits.begin(), digits.end(), number, 16).ptr};
 }
+
+std::string format_address(std::uintptr_t address) { return "0x" + format_hex(address); }
 
 std::string format_duration(std::uint64_t milliseconds) {
   const std::uint64_t seconds = milliseconds / 1000;

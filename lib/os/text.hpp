@@ -26,6 +26,7 @@ std::string concat(const Parts&... parts) {
 
 /// Such as "512 B" or "1.50 GiB".
 std::string format_bytes(std::uint64_t bytes);
+std::string format_hex(std::uint64_t number);
 std::string format_address(std::uintptr_t address);
 /// Such as "250 ms", "42 s" or "3 h 20 min".
 std::string format_duration(std::uint64_t milliseconds);

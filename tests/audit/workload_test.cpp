@@ -12,9 +12,8 @@ using namespace std::string_literals;
 
 Workload workload_of(const std::string& cgroup, const std::string& environment) {
   const test::TempDir procfs;
-  procfs.write("7/cgroup", "0::" + cgroup + "\n");
   procfs.write("7/environ", environment);
-  return find_workload(os::Procfs(procfs.path()), 7, "python");
+  return find_workload(os::Procfs(procfs.path()), 7, "python", "0::" + cgroup + "\n");
 }
 
 TEST(Workload, IsNamedByItsPodJobContainerOrProcess) {

@@ -55,6 +55,26 @@ TEST_F(CapturedNode, WhatOnlyAChildHoldsIsUnreleasedEvenAfterItsParentHasEnded) 
   EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes", {pid_label(926)}), 544_MiB);
 }
 
+TEST_F(CapturedNode, AProgramThatHasOnlyOpenedTheDriverHoldsNothing) {
+  end_processes([](const auto& name) { return name != "holder"; });
+  const auto unreleased_with_flags = [&](unsigned flags) {
+    node_.write("proc/926/stat", os::concat("926 (a) b) S 1 9 9 0 -1 ", flags,
+                                            " 0 0 0 0 0 0 0 0 20 0 1 0 1269151 0\n"));
+    return sum_of(scrape(), "pinledger_unreleased_bytes");
+  };
+  EXPECT_EQ(unreleased_with_flags(0x400040), 544_MiB) << "forked";
+  EXPECT_EQ(unreleased_with_flags(0x400000), std::nullopt) << "started by exec";
+}
+
+TEST_F(CapturedNode, AProcessWhoseMainThreadHasEndedIsStillSeen) {
+  std::filesystem::rename(node_.path("proc/867"), node_.path("thread"));
+  node_.write("proc/867/status", "Threads:\t2\n");
+  node_.write("proc/867/maps", "");
+  std::filesystem::create_directory(node_.path("proc/867/task"));
+  std::filesystem::rename(node_.path("thread"), node_.path("proc/867/task/900"));
+  EXPECT_EQ(sum_of(scrape(), "pinledger_untracked_bytes", {pid_label(867)}), 296_MiB);
+}
+
 TEST_F(CapturedNode, Scenario22MemoryUnmappedWhileRegisteredShowsInTheNodesFigure) {
   EXPECT_EQ(sum_of(scrape(), "pinledger_node_unattributed_bytes"), 1_GiB);
 }
@@ -66,6 +86,12 @@ TEST_F(CapturedNode, Scenario23PinsThatOutliveEveryCudaProcessAreAProblem) {
   EXPECT_EQ(sum_of(text, "pinledger_node_unattributed_bytes"),
             sum_of(text, "pinledger_node_pinned_bytes"));
   EXPECT_EQ(finding_in(report(), "unattributed")["severity"], "problem");
+}
+
+TEST_F(CapturedNode, PinsOutsideThisContainerAreNoProblem) {
+  end_processes([](const auto& name) { return name != "nocuda"; });
+  node_.link("proc/1/ns/pid", "pid:[4026532999]");
+  EXPECT_EQ(finding_in(report(), "unattributed")["severity"], "notice");
 }
 
 TEST_F(CapturedNode, Scenario24AFileThatEightRanksRegisterIsCountedOnceAndExplained) {

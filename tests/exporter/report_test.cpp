@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "exporter/exporter_test.hpp"
+#include "os/procfs.hpp"
 
 namespace pinledger::test {
 namespace {
@@ -110,6 +111,27 @@ TEST_F(SimulatedReport, Scenario21UntrackedBytesFollowCudaHostAllocAndIgnoreMall
   EXPECT_EQ(after_wait("pinledger_untracked_bytes"), 0) << "the pool's slab is not untracked";
   EXPECT_EQ(after_wait("pinledger_untracked_bytes"), 128_MiB);
   EXPECT_EQ(after_wait("pinledger_unreleased_by_holder_bytes"), 128_MiB);
+}
+
+TEST_F(SimulatedReport, ASlabThatAChildHoldsIsUnreleasedOnce) {
+  const Child program({built("bin/careless"), "fork_over_a_slab", "wait"});
+  const std::string pid = pid_label(std::stoi(program.read_line()));
+  const std::string scrape = metrics();
+  EXPECT_EQ(sum_of(scrape, "pinledger_unreleased_bytes", {pid}), 128_MiB);
+  EXPECT_EQ(sum_of(scrape, "pinledger_unreleased_by_holder_bytes", {pid}), 128_MiB);
+}
+
+TEST_F(SimulatedReport, AChildsOwnSharedMemoryIsNotUnreleased) {
+  const Child program({built("bin/careless"), "fork_a_mapper", "wait"});
+  ASSERT_NE(program.read_line(), "");
+  const os::Procfs procfs("/proc");
+  const os::Mappings mappings = procfs.mappings(program.pid()).value();
+  if (std::none_of(mappings.begin(), mappings.end(), [&](const os::Mapping& mapping) {
+        return mapping.path.starts_with("/dev/zero") && procfs.made_unix_ms(program.pid(), mapping);
+      })) {
+    GTEST_SKIP() << "the age of a mapping can't be read here";
+  }
+  EXPECT_EQ(sum_of(metrics(), "pinledger_unreleased_bytes", {pid_label(program.pid())}), 0);
 }
 
 TEST_F(SimulatedReport, ALedgerIsFoundInAContainerWithItsOwnPidsAndSharedMemory) {

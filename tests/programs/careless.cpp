@@ -48,6 +48,28 @@ void be_careful() {
   freed_by_a_static_destructor = pinledger::default_pool().allocate(1_MiB);
 }
 
+/// Forks a child that makes shared memory of its own, aligned as the driver's is.
+void fork_a_mapper() {
+  std::array<int, 2> ready{};
+  char mark = 0;
+  if (::pipe(ready.data()) != 0) return;
+  if (::fork() == 0) {
+    ::usleep(50'000);  // the kernel gives the time of a fork in clock ticks
+    char* const room = static_cast<char*>(map_private());
+    std::ignore = ::mmap(room + 2_MiB - reinterpret_cast<std::uintptr_t>(room) % 2_MiB, kBytes / 2,
+                         PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    std::ignore = ::write(ready[1], &mark, 1);
+    ::_exit(std::cin.get());
+  }
+  std::ignore = ::read(ready[0], &mark, 1);
+}
+
+void fork_over_a_slab() {
+  pinledger::Pool pool(pinledger::parse_options("backing=host_alloc,fork=share"));
+  pool.reserve(kBytes);
+  if (::fork() == 0) ::_exit(std::cin.get());
+}
+
 void take_step(const std::string& step) {
   void* memory = nullptr;
   if (step == "careful") be_careful();
@@ -64,6 +86,8 @@ void take_step(const std::string& step) {
     if (step == "fork" && ::fork() == 0) ::_exit(std::cin.get());
     AT_FAULT(call_driver("cuMemFreeHost", memory));
   }
+  if (step == "fork_a_mapper") fork_a_mapper();
+  if (step == "fork_over_a_slab") fork_over_a_slab();
   if (step == "malloc") std::memset(map_private(), 1, kBytes);
   if (step == "reset") call_driver("cuDevicePrimaryCtxReset", 0);
   if (step == "wait") {

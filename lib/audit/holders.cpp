@@ -1,0 +1,100 @@
+// Freed memory that forked children keep alive, by mapping what they inherited.
+#include <set>
+
+#include "audit/pinned_mappings.hpp"
+#include "audit/survey_steps.hpp"
+
+namespace pinledger::audit {
+namespace {
+
+/// A process that was forked from a CUDA process, whose memory it maps but does not pin.
+struct Heir {
+  const Sighting* seen = nullptr;
+  os::Mappings mappings;
+};
+
+class Inheritance {
+ public:
+  Inheritance(const os::Procfs& procfs, const Sightings& sightings, ProcessesByPid& processes)
+      : procfs_(procfs), sightings_(sightings), processes_(processes) {}
+
+  void run() && {
+    for (const auto& [pid, mappings] : sightings_.mappings)
+      sort_out(*sightings_.find(pid), mappings);
+    for (const Heir& heir : heirs_) examine(heir);
+  }
+
+ private:
+  void sort_out(const Sighting& seen, const os::Mappings& mappings) {
+    const bool may_be_heir = !seen.has_context && maps_file_named(mappings, "nvidiactl");
+    const auto birth = may_be_heir ? procfs_.birth(seen.pid) : std::nullopt;
+    // A program that has only opened the driver maps the same files as an heir does.
+    if (!may_be_heir || (birth && birth->has_run_exec)) {
+      for (const os::Mapping& mapping : mappings) accounted_for_.insert(mapping.file);
+      if (!seen.has_context) return;
+      for (const os::Mapping& mapping : host_allocations(mappings)) {
+        pinned_by_.emplace(mapping.file, seen.pid);
+      }
+      return;
+    }
+    heirs_.push_back({&seen, host_allocations(mappings)});
+    for (const os::Mapping& mapping : heirs_.back().mappings) {
+      // What was made after its fork is its own, also in the children that it has forked since.
+      if (birth && procfs_.made_unix_ms(seen.pid, mapping) > birth->by_unix_ms) {
+        accounted_for_.insert(mapping.file);
+      }
+    }
+  }
+
+  /// The process that pinned what the heir maps. Absent if it has ended.
+  [[nodiscard]] std::optional<os::Pid> find_maker(const Heir& heir) const {
+    // The driver's own chunks tie a child to its maker even after it has been handed to init.
+    for (const os::Mapping& mapping : heir.mappings) {
+      if (const auto maker = pinned_by_.find(mapping.file); maker != pinned_by_.end()) {
+        return maker->second;
+      }
+    }
+    const auto parent = processes_.find(heir.seen->parent.value_or(0));
+    if (parent == processes_.end() || parent->second.ledgers.empty()) return std::nullopt;
+    return parent->first;
+  }
+
+  void examine(const Heir& heir) {
+    // A parent that can't be read may still have all of it.
+    const Sighting* parent = sightings_.find(heir.seen->parent.value_or(0));
+    if (parent != nullptr && parent->forbidden) return;
+    os::Mappings held = heir.mappings;
+    std::erase_if(held, [&](const os::Mapping& mapping) {
+      return mapping.range.bytes <= kDriverChunk || accounted_for_.contains(mapping.file);
+    });
+    if (held.empty()) return;
+
+    const os::Pid pid = heir.seen->pid;
+    const auto maker = find_maker(heir);
+    Process& process = processes_[maker.value_or(pid)];
+    if (!maker) process.outside.emplace();
+    const PoolSlabs slabs(process);
+    Holder holder{pid, procfs_.process_name(pid).value_or(""), 0};
+    for (const os::Mapping& mapping : held) {
+      accounted_for_.insert(mapping.file);
+      holder.bytes += mapping.range.bytes;
+      process.unreleased_outside_pools += slabs.bytes_outside(mapping);
+    }
+    process.holders.push_back(std::move(holder));
+  }
+
+  const os::Procfs& procfs_;
+  const Sightings& sightings_;
+  ProcessesByPid& processes_;
+  std::vector<Heir> heirs_;
+  std::map<os::FileId, os::Pid> pinned_by_;
+  std::set<os::FileId> accounted_for_;  // in use, never pinned, or given to a holder already
+};
+
+}  // namespace
+
+void add_holders(const os::Procfs& procfs, const Sightings& sightings, ProcessesByPid& processes) {
+  Inheritance(procfs, sightings, processes).run();
+}
+
+}  // namespace pinledger::audit

@@ -1,0 +1,38 @@
+#include "audit/pinned_mappings.hpp"
+
+namespace pinledger::audit {
+
+os::Mappings host_allocations(const os::Mappings& mappings) {
+  const auto aligned = [](const os::Mapping& m) {
+    return (m.range.begin - m.offset) % kDriverChunk == 0;
+  };
+  os::Mappings found;
+  std::copy_if(mappings.begin(), mappings.end(), std::back_inserter(found),
+               [](const os::Mapping& m) { return m.path == "/dev/zero (deleted)"; });
+  if (std::any_of(found.begin(), found.end(),
+                  [&](const auto& m) { return m.range.bytes == kDriverChunk && aligned(m); })) {
+    std::erase_if(found,
+                  [&](const auto& m) { return !aligned(m) && m.range.bytes != kDriverChunk; });
+  }
+  return found;
+}
+
+PoolSlabs::PoolSlabs(const Process& process) {
+  for (const FoundLedger& found : process.ledgers) {
+    for (const auto& slab : found.books.slabs) by_begin_.emplace(slab.range.begin, slab);
+  }
+}
+
+std::uint64_t PoolSlabs::bytes_outside(const os::Mapping& mapping) const {
+  std::uint64_t left = mapping.range.bytes;
+  auto entry = by_begin_.lower_bound(mapping.range.begin);
+  if (entry != by_begin_.begin()) --entry;
+  for (; entry != by_begin_.end() && entry->first < mapping.range.end(); ++entry) {
+    const ledger::SlabRecord& slab = entry->second;
+    if (slab.file != mapping.file && slab.file != os::FileId{}) continue;
+    left = os::minus_or_zero(left, slab.range.overlap(mapping.range));
+  }
+  return left;
+}
+
+}  // namespace pinledger::audit

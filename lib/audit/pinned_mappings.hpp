@@ -1,0 +1,26 @@
+// Which mappings are pinned memory, and whose. docs/leaks.md gives the evidence.
+#pragma once
+
+#include "audit/survey.hpp"
+#include "os/memory.hpp"
+
+namespace pinledger::audit {
+
+/// The driver pins for itself, and for small allocations, in mappings of this size.
+inline constexpr std::size_t kDriverChunk = os::kHugePageSize;
+
+/// The mappings that look like cudaHostAlloc's. Any shared anonymous mapping does, but where the
+/// driver is seen to align its own, one that is not aligned is the program's.
+os::Mappings host_allocations(const os::Mappings& mappings);
+
+/// The slabs of a process's pools, to be taken out of its mappings.
+class PoolSlabs {
+ public:
+  explicit PoolSlabs(const Process& process);
+  [[nodiscard]] std::uint64_t bytes_outside(const os::Mapping& mapping) const;
+
+ private:
+  std::multimap<os::Address, ledger::SlabRecord> by_begin_;
+};
+
+}  // namespace pinledger::audit
