@@ -28,9 +28,8 @@ class CommandLine {
 
   int run(int argc, char** argv) {
     constexpr int kUsageError = 2;
-    // CLI11 would split an argument such as "[a,b]", so it sees only the first word after "--".
-    char** const words = std::find(argv, argv + argc, std::string_view("--"));
-    char** const arguments = words + std::min<std::ptrdiff_t>(2, argv + argc - words);
+    // CLI11 would split an argument such as "[a,b]", so it sees none of the program's.
+    char** const arguments = argv + count_own_words(argc, argv);
     try {
       app_.parse(static_cast<int>(arguments - argv), argv);
       run_.command.insert(run_.command.end(), arguments, argv + argc);
@@ -44,6 +43,19 @@ class CommandLine {
 
  private:
   using Action = std::function<int()>;
+
+  /// For `run`, those up to the program's name. Otherwise all of them.
+  [[nodiscard]] int count_own_words(int argc, char** argv) const {
+    if (argc < 2 || std::string_view(argv[1]) != "run") return argc;
+    int next = 2;
+    while (next < argc && argv[next][0] == '-') {
+      const std::string word = argv[next++];
+      if (word == "--") break;
+      const CLI::Option* option = app_.get_subcommand("run")->get_option_no_throw(word);
+      if (option != nullptr) next += option->get_items_expected_min();
+    }
+    return std::min(next + 1, argc);
+  }
 
   CLI::App& add(const char* name, const char* summary, const std::string& example,
                 const Action& action) {

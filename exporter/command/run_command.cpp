@@ -43,6 +43,11 @@ std::string make_folder(const RunOptions& options) {
       os::concat("can't make ", os::quoted(folder), ": ", os::describe_errno(errno)));
 }
 
+/// A terminal signals its whole foreground group, but tells only the session's leader of a hangup.
+bool program_got_it_too(const siginfo_t& signal) {
+  return signal.si_code == SI_KERNEL && (signal.si_signo != SIGHUP || ::getsid(0) != ::getpid());
+}
+
 /// Returns the status as waitpid gives it. Signals sent to us meanwhile go on to the program.
 int run_to_end(std::vector<std::string> command) {
   sigset_t taken;
@@ -72,7 +77,7 @@ int run_to_end(std::vector<std::string> command) {
     if (::sigwaitinfo(&taken, &signal) < 0) continue;
     if (signal.si_signo == SIGCHLD) {
       if (::waitpid(child, &status, WNOHANG) == child) return status;
-    } else if (signal.si_code != SI_KERNEL) {  // the terminal has sent the program its own
+    } else if (!program_got_it_too(signal)) {
       ::kill(child, signal.si_signo);
     }
   }
