@@ -88,6 +88,12 @@ std::string DebugInfo::build_id() const {
 }
 
 std::vector<SourceLine> DebugInfo::lines_at(std::uint64_t address) const {
+  const auto [entry, is_new] = known_.try_emplace(address);
+  if (is_new) entry->second = look_up(address);
+  return entry->second;
+}
+
+std::vector<SourceLine> DebugInfo::look_up(std::uint64_t address) const {
   std::vector<SourceLine> lines(1);
   if (module_ == nullptr) return lines;
   Dwarf_Addr bias = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -31,8 +32,12 @@ class DebugInfo {
   [[nodiscard]] std::vector<SourceLine> lines_at(std::uint64_t address) const;
 
  private:
+  [[nodiscard]] std::vector<SourceLine> look_up(std::uint64_t address) const;
+
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   Dwfl_Module* module_ = nullptr;
+  // Stacks share most of their frames, and libdw reads the whole symbol table for each.
+  mutable std::map<std::uint64_t, std::vector<SourceLine>> known_;
 };
 
 }  // namespace pinledger::exporter

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "audit/residency.hpp"
 #include "audit/survey.hpp"
 #include "driver/driver.hpp"
 #include "exporter/command/commands.hpp"
@@ -85,21 +86,19 @@ Verdict check_pin(const os::System& system, Backing backing) {
   const std::string pinned =
       concat("64 MiB made in ", os::nanoseconds_since(start) / 1'000'000, " ms");
 
-  const auto smaps = procfs.resident_mappings(os::kSelf);
-  std::uint64_t resident = 0;
-  if (smaps) {
-    for (const auto& mapping : os::overlapping(*smaps, made.range))
-      resident += mapping.resident_bytes.value_or(0);
+  std::optional<std::uint64_t> resident;
+  if (const auto smaps = procfs.resident_mappings(os::kSelf)) {
+    resident = audit::measure_slab(made.range, made.file, *smaps);
   }
   const slab::Verdict release = slab::release(made, procfs);
   if (release == slab::Verdict::still_mapped || release == slab::Verdict::still_pinned) {
     return {Grade::failed, pinned + ", but the kernel still holds it after its release"};
   }
-  if (!smaps || release == slab::Verdict::unchecked) {
+  if (!resident || release == slab::Verdict::unchecked) {
     return {Grade::warning, pinned + " and released, but the kernel gives no means to check that"};
   }
-  if (resident != kBytes)
-    return {Grade::failed, concat(pinned, ", but the kernel showed ", format_bytes(resident))};
+  if (*resident != kBytes)
+    return {Grade::failed, concat(pinned, ", but the kernel showed ", format_bytes(*resident))};
   return {Grade::ok, pinned + ", resident by the kernel, and gone after its release"};
 }
 

@@ -146,7 +146,8 @@ Json begin_report(const audit::Findings& findings, Symbolizer& symbolizer) {
                         {{"bytes", finding.bytes}});
     if (finding.subject) entry.update(identify(*finding.subject));
     entry["evidence"] = finding.evidence;
-    entry["sites"] = array(finding.sites, [&](const ledger::Site& site) {
+    const std::size_t shown = std::min(finding.sites.size(), finding.sites_shown);
+    entry["sites"] = array(std::span(finding.sites).first(shown), [&](const ledger::Site& site) {
       return convert(*finding.subject, site, symbolizer);
     });
     return entry;

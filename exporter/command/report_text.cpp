@@ -13,54 +13,90 @@ std::string paragraph(const std::vector<std::string>& lines) {
   return lines.empty() ? "" : fmt::format("{}\n\n", fmt::join(lines, "\n"));
 }
 
+/// All the sites of one tag whose stacks read the same.
+struct Place {
+  std::uint32_t tag = 0;
+  std::vector<std::string> lines;
+  std::uint64_t live_bytes = 0;
+  std::uint64_t aged_bytes = 0;
+  std::uint64_t live_blocks = 0;
+};
+
+/// Largest first, by the first `frames` of each stack.
+std::vector<Place> places_of(const audit::Subject& subject, const std::vector<ledger::Site>& sites,
+                             std::size_t frames, Symbolizer& symbolizer) {
+  std::vector<Place> places;
+  for (const ledger::Site& site : sites) {
+    std::vector<std::string> lines;
+    for (const SourceLine& line : symbolizer.lines_of(subject, *site.stack, frames)) {
+      lines.push_back(describe(line));
+    }
+    auto place = std::find_if(places.begin(), places.end(), [&](const Place& other) {
+      return other.tag == site.tag && other.lines == lines;
+    });
+    if (place == places.end()) place = places.insert(place, {site.tag, std::move(lines)});
+    place->live_bytes += site.live_bytes;
+    place->aged_bytes += site.aged_bytes;
+    place->live_blocks += site.live_blocks;
+  }
+  std::stable_sort(places.begin(), places.end(),
+                   [](const Place& a, const Place& b) { return a.live_bytes > b.live_bytes; });
+  return places;
+}
+
+std::string describe_sites(const audit::Finding& finding, Symbolizer& symbolizer) {
+  if (!finding.subject) return {};
+  std::vector<Place> places = places_of(*finding.subject, finding.sites, kFramesShown, symbolizer);
+  places.resize(std::min(places.size(), finding.sites_shown));
+  std::string text;
+  for (const Place& place : places) {
+    text += fmt::format("  - {} in {} from\n", os::format_bytes(place.live_bytes),
+                        os::counted(place.live_blocks, "block"));
+    for (const std::string& line : place.lines) text += fmt::format("      {}\n", line);
+  }
+  return text;
+}
+
 std::string describe(const audit::Finding& finding, Symbolizer& symbolizer) {
   std::string text =
       fmt::format("{} ({}): {}.\n",
                   finding.severity == audit::Finding::Severity::problem ? "PROBLEM" : "Notice",
                   finding.kind, finding.summary);
   for (const std::string& evidence : finding.evidence) text += fmt::format("  - {}.\n", evidence);
-  for (const ledger::Site& site : finding.sites) {
-    text += fmt::format("  - {} in {} from\n", os::format_bytes(site.live_bytes),
-                        os::counted(site.live_blocks, "block"));
-    const auto lines = symbolizer.lines_of(*finding.subject, *site.stack);
-    for (const SourceLine& line : std::span(lines).first(std::min(lines.size(), kFramesShown))) {
-      text += fmt::format("      {}\n", describe(line));
-    }
-  }
-  return text + fmt::format("  What to do: {}\n\n", finding.advice);
+  return text + describe_sites(finding, symbolizer) +
+         fmt::format("  What to do: {}\n\n", finding.advice);
 }
 
-/// The largest sites of all the books, each with its first line.
+/// The lines that have allocated most in all the books.
 class LargestSites {
  public:
+  explicit LargestSites(Symbolizer& symbolizer) : symbolizer_(symbolizer) {}
+
   void add(const audit::Subject& subject, const ledger::Books& books) {
     if (books.pool.watched != 0) return;
-    for (const ledger::Site& site : books.sites) {
-      sites_.emplace(site.live_bytes, Entry{subject, site, books.tags[site.tag].name});
+    for (const Place& place : places_of(subject, books.sites, 1, symbolizer_)) {
+      rows_.emplace(place.live_bytes,
+                    Row{std::to_string(subject.pid), name_cell(books.pool.name.view()),
+                        name_cell(books.tags[place.tag].name.view()), size_cell(place.live_bytes),
+                        size_cell(place.aged_bytes), place.lines.empty() ? "-" : place.lines[0]});
     }
   }
 
-  std::string text(Symbolizer& symbolizer) const {
+  [[nodiscard]] std::string text() const {
     constexpr std::size_t kMostShown = 5;
-    if (sites_.empty()) return {};
-    std::vector<Row> rows{{"PID", "TAG", "LIVE", "AGED", "ALLOCATED AT (largest, by samples)"}};
-    for (const auto& [bytes, entry] : sites_) {
+    if (rows_.empty()) return {};
+    std::vector<Row> rows{
+        {"PID", "POOL", "TAG", "LIVE", "AGED", "ALLOCATED AT (largest, by samples)"}};
+    for (const auto& [bytes, row] : rows_) {
       if (rows.size() > kMostShown) break;
-      const auto lines = symbolizer.lines_of(entry.subject, *entry.site.stack);
-      rows.push_back({std::to_string(entry.subject.pid), name_cell(entry.tag.view()),
-                      size_cell(bytes), size_cell(entry.site.aged_bytes),
-                      lines.empty() ? "-" : describe(lines[0])});
+      rows.push_back(row);
     }
-    return paragraph(lay_out(rows, "><>><"));
+    return paragraph(lay_out(rows, "><<>><"));
   }
 
  private:
-  struct Entry {
-    audit::Subject subject;
-    ledger::Site site;
-    ledger::Name tag;
-  };
-  std::multimap<std::uint64_t, Entry, std::greater<>> sites_;
+  Symbolizer& symbolizer_;
+  std::multimap<std::uint64_t, Row, std::greater<>> rows_;
 };
 
 Row row_of(const audit::Process& process, const audit::ResidencyCache& residency) {
@@ -110,7 +146,7 @@ std::string to_text(const audit::Findings& findings, Symbolizer& symbolizer) {
 std::string to_text(const NodeReport& report, Symbolizer& symbolizer) {
   std::vector<Row> rows{{"PID", "PROCESS", "WORKLOAD", "RESERVED", "RESIDENT", "LIVE", "AGED",
                          "UNTRACKED", "UNRELEASED"}};
-  LargestSites sites;
+  LargestSites sites(symbolizer);
   for (const audit::Process* process : largest_first(report.survey)) {
     rows.push_back(row_of(*process, report.residency));
     for (const audit::FoundLedger& found : process->ledgers)
@@ -118,14 +154,13 @@ std::string to_text(const NodeReport& report, Symbolizer& symbolizer) {
   }
   return paragraph(describe_node(report.survey)) +
          (rows.size() > 1 ? paragraph(lay_out(rows, "><<>>>>>>")) : "") +
-         cgroup_table(report.survey) + sites.text(symbolizer) +
-         to_text(report.findings, symbolizer);
+         cgroup_table(report.survey) + sites.text() + to_text(report.findings, symbolizer);
 }
 
 std::string to_text(const RecordReport& report, Symbolizer& symbolizer) {
   std::vector<Row> rows{
       {"PID", "PROCESS", "POOL", "FATE", "LAST WRITTEN", "RESERVED", "LIVE", "ROOM", "LIMIT"}};
-  LargestSites sites;
+  LargestSites sites(symbolizer);
   for (const audit::Record& record : report.records.records) {
     const ledger::Moment& last = record.books.history.back();
     rows.push_back(
@@ -136,7 +171,7 @@ std::string to_text(const RecordReport& report, Symbolizer& symbolizer) {
          size_cell(ledger::Moment::known(last.room_bytes)), size_cell(last.limit_bytes)});
     sites.add(record.subject, record.books);
   }
-  return paragraph(lay_out(rows, "><<<<>>>>")) + sites.text(symbolizer) +
+  return paragraph(lay_out(rows, "><<<<>>>>")) + sites.text() +
          to_text(report.findings, symbolizer);
 }
 

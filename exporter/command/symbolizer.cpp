@@ -18,6 +18,8 @@ bool is_plumbing(const SourceLine& line) {
           starts("cudaMallocHost") || starts("cudaFreeHost") || starts("pinledger"));
 }
 
+bool is_own_source(const SourceLine& line) { return line.line > 0 && !is_plumbing(line); }
+
 }  // namespace
 
 os::File Symbolizer::open_mapped(os::Pid pid, const std::string& path) const {
@@ -47,9 +49,11 @@ const DebugInfo* Symbolizer::find_module(const audit::Subject& subject,
 }
 
 std::vector<SourceLine> Symbolizer::lines_of(const audit::Subject& subject,
-                                             const ledger::Stack& stack) {
+                                             const ledger::Stack& stack, std::size_t most) {
   std::vector<SourceLine> lines;
+  const auto first_own = [&] { return std::find_if(lines.begin(), lines.end(), is_own_source); };
   for (const ledger::Frame& frame : stack) {
+    if (static_cast<std::size_t>(lines.end() - first_own()) >= most) break;
     if (frame.interpreted) {
       lines.push_back({frame.identity, frame.file, frame.spot, "", 0});
       continue;
@@ -64,11 +68,9 @@ std::vector<SourceLine> Symbolizer::lines_of(const audit::Subject& subject,
     if (lines.back().function == "main") break;
   }
   // Stripped frames lie among the plumbing, so it ends at its last frame before any line of source.
-  const auto own = std::find_if(lines.begin(), lines.end(), [](const auto& line) {
-    return line.line > 0 && !is_plumbing(line);
-  });
   lines.erase(lines.begin(),
-              std::find_if(std::reverse_iterator(own), lines.rend(), is_plumbing).base());
+              std::find_if(std::reverse_iterator(first_own()), lines.rend(), is_plumbing).base());
+  lines.resize(std::min(lines.size(), most));
   for (SourceLine& line : lines) {
     for (auto* text : {&line.function, &line.file, &line.module}) *text = os::printable(*text);
   }

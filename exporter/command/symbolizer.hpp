@@ -14,8 +14,9 @@ class Symbolizer {
  public:
   explicit Symbolizer(const os::System& system) : procfs_(system.procfs) {}
 
-  /// From the program's own call outwards, up to main. All the text is printable.
-  std::vector<SourceLine> lines_of(const audit::Subject& subject, const ledger::Stack& stack);
+  /// From the program's own call outwards, up to main or to `most`. All the text is printable.
+  std::vector<SourceLine> lines_of(const audit::Subject& subject, const ledger::Stack& stack,
+                                   std::size_t most = SIZE_MAX);
 
  private:
   const DebugInfo* find_module(const audit::Subject& subject, const ledger::Frame& frame);

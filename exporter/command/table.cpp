@@ -42,8 +42,13 @@ std::string size_cell(std::optional<std::uint64_t> bytes) {
 }
 
 std::string name_cell(std::string_view name, std::size_t width) {
-  const std::string text = os::printable(name);
-  return width_of(text) <= width ? text : os::cut_to(text, width - 1) + "~";
+  std::string text = os::printable(name);
+  if (width_of(text) <= width) return text;
+  // Some characters take two columns.
+  for (std::size_t characters = width - 1; width_of(text) >= width; --characters) {
+    text = os::cut_to(text, characters);
+  }
+  return text + "~";
 }
 
 std::string untracked_cell(const audit::Process& process) {
@@ -74,9 +79,11 @@ std::vector<const audit::Process*> largest_first(const audit::Survey& survey) {
 }
 
 std::vector<std::string> describe_node(const audit::Survey& survey) {
+  const std::size_t cuda_processes = survey.count_of(&audit::Sighting::has_context);
   std::vector<std::string> lines{
       fmt::format("Memory: {} available of {}. CUDA processes: {}.", size_cell(survey.node.room),
-                  size_cell(survey.node.limit), survey.count_of(&audit::Sighting::has_context))};
+                  size_cell(survey.node.limit),
+                  survey.procfs_readable() ? std::to_string(cuda_processes) : "-")};
   if (!survey.pins) {
     lines.emplace_back("Pins: the kernel's counters can't be read.");
     return lines;

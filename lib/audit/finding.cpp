@@ -28,15 +28,17 @@ bool has_problem(const Findings& findings) {
   });
 }
 
-std::vector<ledger::Site> sites_of(const ledger::Books& books, std::size_t tag,
-                                   std::uint64_t since_unix_ms, std::size_t most) {
+std::vector<ledger::Site> sites_of(const ledger::Books& books, std::size_t tag) {
   std::vector<ledger::Site> sites = books.sites;
   std::erase_if(sites, [&](const ledger::Site& site) { return site.tag != tag; });
+  return sites;
+}
+
+std::vector<ledger::Site> grown_since(std::uint64_t unix_ms, std::vector<ledger::Site> sites) {
   const auto stood_still = [&](const ledger::Site& site) {
-    return site.last_high_unix_ms < since_unix_ms;
+    return site.last_high_unix_ms < unix_ms;
   };
   if (!std::all_of(sites.begin(), sites.end(), stood_still)) std::erase_if(sites, stood_still);
-  sites.resize(std::min(sites.size(), most));
   return sites;
 }
 

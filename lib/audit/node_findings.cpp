@@ -1,5 +1,6 @@
 // Findings that need the kernel's view as well as the books.
 #include "audit/finding.hpp"
+#include "ledger/watch_tags.hpp"
 #include "os/cgroup.hpp"
 #include "os/text.hpp"
 
@@ -60,7 +61,10 @@ void examine_untracked(const Process& process, const std::vector<Survey>& looks,
                         "`pinledger top` or a longer --watch."};
   if (grows) finding.evidence.push_back("It rose at every look, from " + format_bytes(figures[0]));
   if (process.watch) {
-    finding.sites = sites_of(process.watch->books, 0);
+    finding.sites = process.watch->books.sites;
+    std::erase_if(finding.sites, [](const ledger::Site& site) {
+      return !ledger::is_pinned_now(static_cast<ledger::WatchTag>(site.tag));
+    });
     if (grows) finding.advice = "Free what these lines pin.";
   }
   findings.push_back(std::move(finding));
@@ -113,10 +117,11 @@ std::vector<std::string> largest_members(const CgroupBooks& cgroup,
     lines.push_back(concat(os::printable(name), " (pid ", process.pid, ") has ",
                            format_bytes(*process.anonymous_bytes), " of anonymous memory"));
     for (const Sighting& then : looks.front().everyone) {
-      if (then.pid != process.pid || then.anonymous_bytes >= process.anonymous_bytes) continue;
+      if (then.pid != process.pid || !then.anonymous_bytes ||
+          then.anonymous_bytes >= process.anonymous_bytes)
+        continue;
       lines.back() +=
-          concat(", which grew by ",
-                 format_bytes(*process.anonymous_bytes - then.anonymous_bytes.value_or(0)),
+          concat(", which grew by ", format_bytes(*process.anonymous_bytes - *then.anonymous_bytes),
                  " during this report");
     }
   }
@@ -154,9 +159,10 @@ void examine_limit(const CgroupBooks& cgroup, const std::vector<Survey>& looks,
                  " memory is the largest part");
       finding.advice = anonymous ? "Look at the ordinary memory of these processes."
                                  : "Look at /dev/shm and other tmpfs mounts.";
-      const auto members = largest_members(cgroup, looks, system);
-      if (anonymous)
+      if (anonymous) {
+        const auto members = largest_members(cgroup, looks, system);
         finding.evidence.insert(finding.evidence.end(), members.begin(), members.end());
+      }
     }
   }
   findings.push_back(std::move(finding));

@@ -18,13 +18,12 @@ std::string describe(const ledger::Climb& climb) {
                 format_bytes(climb.bytes));
 }
 
-/// The middle of a climb, which is well after whatever was loaded at its start.
-std::uint64_t middle_of(const ledger::Climb& climb, const ledger::Books& books, std::size_t tag) {
+/// Those that grew after the middle of the climb, which is well after what was loaded at its start.
+std::vector<ledger::Site> sites_behind(const ledger::Climb& climb,
+                                       std::vector<ledger::Site> sites) {
   std::uint64_t end = 0;
-  for (const ledger::Site& site : books.sites) {
-    if (site.tag == tag) end = std::max(end, site.last_high_unix_ms);
-  }
-  return os::minus_or_zero(end, climb.milliseconds / 2);
+  for (const ledger::Site& site : sites) end = std::max(end, site.last_high_unix_ms);
+  return grown_since(os::minus_or_zero(end, climb.milliseconds / 2), std::move(sites));
 }
 
 std::optional<Finding> examine_tag(const ledger::Books& books, std::size_t index) {
@@ -33,6 +32,8 @@ std::optional<Finding> examine_tag(const ledger::Books& books, std::size_t index
   const std::string live =
       concat(format_bytes(tag.live_bytes), " is live in ", os::counted(tag.live_blocks, "block"));
   if (tag.aged_climb.rises >= kRisesOfALeak) {
+    std::vector<ledger::Site> aged = sites_of(books, index);
+    std::erase_if(aged, [](const ledger::Site& site) { return site.aged_bytes == 0; });
     Finding finding{
         .kind = "forgotten_free",
         .bytes = tag.aged_bytes,
@@ -41,8 +42,7 @@ std::optional<Finding> examine_tag(const ledger::Books& books, std::size_t index
                             format_duration(books.pool.leak_age_ms)),
                      "The aged bytes " + describe(tag.aged_climb)},
         .advice = "Free these blocks. If they are meant to be kept, give them a long-lived tag.",
-        .sites = sites_of(books, index, middle_of(tag.aged_climb, books, index))};
-    std::erase_if(finding.sites, [](const ledger::Site& site) { return site.aged_bytes == 0; });
+        .sites = sites_behind(tag.aged_climb, std::move(aged))};
     if (finding.sites.empty()) finding.advice += " No stack was sampled: set sample_every=1.";
     return finding;
   }
@@ -55,7 +55,7 @@ std::optional<Finding> examine_tag(const ledger::Books& books, std::size_t index
       .evidence = {live, "The live bytes " + describe(tag.live_climb)},
       .advice = concat("Look again after three times the leak_age of ",
                        format_duration(books.pool.leak_age_ms), "."),
-      .sites = sites_of(books, index, middle_of(tag.live_climb, books, index))};
+      .sites = sites_behind(tag.live_climb, sites_of(books, index))};
 }
 
 std::optional<Finding> examine_releases(const ledger::Books& books) {
@@ -104,8 +104,8 @@ std::optional<Finding> examine_budget(const ledger::Books& books) {
       .advice =
           "Raise the budget or the memory limit, or hold less. The error that the program "
           "gets names the limit.",
-      .sites = {books.sites.begin(),
-                books.sites.begin() + std::min<std::ptrdiff_t>(std::ssize(books.sites), 1)}};
+      .sites = books.sites,
+      .sites_shown = 1};
   if (stats.budget_bytes != kUnlimited) {
     finding.evidence.push_back(concat(format_bytes(used), " of the budget of ",
                                       format_bytes(stats.budget_bytes), " is in use"));

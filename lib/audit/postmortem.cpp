@@ -78,7 +78,7 @@ std::uint64_t blame_tag(const ledger::Books& books, const Moment& from, bool nea
     if (!near_limit && (tag.long_lived != 0 || !kept_growing(books.history, now.number))) continue;
     most = grown;
     finding.tag = os::printable(tag.name.view());
-    finding.sites = sites_of(books, now.number, from.unix_ms + 1);
+    finding.sites = grown_since(from.unix_ms + 1, sites_of(books, now.number));
   }
   return most;
 }
@@ -99,15 +99,21 @@ void explain_growth(const ledger::Books& books, bool near_limit, Finding& findin
   const std::uint64_t shared = ordinary(&Moment::shared_bytes, backing == Backing::host_alloc);
 
   std::vector<std::string>& evidence = finding.evidence;
-  evidence.push_back(concat("In its last ", os::format_duration(last.unix_ms - from.unix_ms),
+  evidence.push_back(concat("In its last ",
+                            os::format_duration(os::minus_or_zero(last.unix_ms, from.unix_ms)),
                             ", its pinned memory grew by ", format_bytes(pinned), ", to ",
                             format_bytes(last.reserved_bytes + last.unreleased_bytes)));
   if (const std::uint64_t grown = blame_tag(books, from, near_limit, finding)) {
     evidence.push_back(concat("Tag '", finding.tag, "' grew most, by ", format_bytes(grown)));
   }
-  if (last.anonymous_bytes != Moment::kUnknown) {
+  const auto is_known = [&](std::uint64_t Moment::*figure) {
+    return Moment::known(from.*figure) && Moment::known(last.*figure);
+  };
+  if (is_known(&Moment::process_anonymous_bytes) && is_known(&Moment::anonymous_bytes)) {
     evidence.push_back(concat("Anonymous memory grew by ", format_bytes(own), " in it, and by ",
                               format_bytes(all - own), " in other processes under that limit"));
+  }
+  if (is_known(&Moment::shared_bytes)) {
     evidence.push_back("Other shared memory under that limit grew by " + format_bytes(shared));
   }
 
@@ -151,7 +157,6 @@ Finding explain_kill(const Record& record) {
         format_bytes(last.limit_bytes), " of ", os::printable(books.process->limit_source.view())));
   }
   explain_growth(books, near_limit, finding);
-
   return finding;
 }
 

@@ -9,21 +9,21 @@ bool is_reserved(const ledger::SlabRecord& slab) {
   return slab.state == ledger::SlabRecord::State::reserved;
 }
 
-std::optional<std::uint64_t> measure_slab(const ledger::SlabRecord& slab,
+}  // namespace
+
+std::optional<std::uint64_t> measure_slab(os::Range range, os::FileId file,
                                           const os::Mappings& smaps) {
   std::uint64_t total = 0;
-  for (const os::Mapping& mapping : os::overlapping(smaps, slab.range)) {
+  for (const os::Mapping& mapping : os::overlapping(smaps, range)) {
     // After a reset, something else may be mapped at the same address.
-    if (slab.file != os::FileId{} && mapping.file != slab.file) continue;
+    if (file != os::FileId{} && mapping.file != file) continue;
     if (!mapping.resident_bytes) return std::nullopt;
     // Exact for a slab, which has mappings of its own. For a range within a larger mapping of the
     // program's it is an upper bound.
-    total += std::min<std::uint64_t>(*mapping.resident_bytes, mapping.range.overlap(slab.range));
+    total += std::min<std::uint64_t>(*mapping.resident_bytes, mapping.range.overlap(range));
   }
   return total;
 }
-
-}  // namespace
 
 Residency measure(const ledger::Books& before, const os::Mappings& smaps,
                   const ledger::Books& after) {
@@ -35,7 +35,8 @@ Residency measure(const ledger::Books& before, const os::Mappings& smaps,
   }
   for (const ledger::SlabRecord& slab : before.slabs) {
     if (!stayed.contains(slab.serial)) continue;
-    if (const auto bytes = measure_slab(slab, smaps)) residency[slab.serial] = *bytes;
+    if (const auto bytes = measure_slab(slab.range, slab.file, smaps))
+      residency[slab.serial] = *bytes;
   }
   return residency;
 }

@@ -13,6 +13,10 @@ namespace pinledger::audit {
 /// Resident bytes by slab serial. A slab that is missing has not been measured.
 using Residency = std::map<std::uint64_t, std::uint64_t>;
 
+/// Absent if `smaps` has no figure for one of its mappings.
+std::optional<std::uint64_t> measure_slab(os::Range range, os::FileId file,
+                                          const os::Mappings& smaps);
+
 /// `before` and `after` are the books on either side of the reading of `smaps`. Only slabs that
 /// are in both are measured, since the others may have come or gone during it.
 Residency measure(const ledger::Books& before, const os::Mappings& smaps,

@@ -57,7 +57,6 @@ void examine_watch(const Subject& subject, const ledger::Books& books, bool has_
     const auto index = static_cast<std::size_t>(rule.tag);
     const ledger::TagRecord& tag = books.tags[index];
     if (tag.live_blocks == 0 || (rule.only_at_the_end && !has_ended)) continue;
-    constexpr std::size_t kMostSitesShown = 10;
     findings.push_back({.kind = rule.kind,
                         .subject = subject,
                         .tag = ledger::kWatchTagNames.at(index),
@@ -66,7 +65,8 @@ void examine_watch(const Subject& subject, const ledger::Books& books, bool has_
                                               os::format_bytes(tag.live_bytes), " ", rule.after),
                         .evidence = {"CUPTI saw " + os::counted(tag.live_blocks, "such call")},
                         .advice = std::string(rule.advice),
-                        .sites = sites_of(books, index, 0, kMostSitesShown)});
+                        .sites = sites_of(books, index),
+                        .sites_shown = 10});
   }
 }
 

@@ -18,6 +18,8 @@ enum class WatchTag : std::uint8_t {
   unregistered_after_unmap,
 };
 
+constexpr bool is_pinned_now(WatchTag tag) { return tag <= WatchTag::unmapped_while_registered; }
+
 inline constexpr std::array kWatchTagNames{"allocated",
                                            "registered",
                                            "virtual_memory",

@@ -112,7 +112,7 @@ ledger::Books PinBook::books() const {
     books.tags[tag].live_bytes += sum.bytes;
     books.tags[tag].live_blocks += sum.calls;
     books.sites.push_back({tag, sum.bytes, 0, sum.calls, key.second});
-    if (key.first > WatchTag::unmapped_while_registered) continue;
+    if (!ledger::is_pinned_now(key.first)) continue;
     books.stats.live_bytes += sum.bytes;
     books.stats.live_blocks += sum.calls;
   }

@@ -136,6 +136,12 @@ TEST_F(CapturedNode, Scenario26WorkersOrdinaryMemoryIsNamedAsTheCause) {
   EXPECT_EQ(sum_of(text, "pinledger_cgroup_oom_kills_total"), 2);
 }
 
+TEST_F(CapturedNode, TopCutsWideNamesToTheirColumn) {
+  node_.write("proc/867/comm", "一二三四五六七八九十\n");
+  EXPECT_THAT(run({built("bin/pinledger"), "top", "--procfs", node_.path("proc")}).output,
+              HasSubstr(" 一二三四五六七~ "));
+}
+
 TEST_F(CapturedNode, TopIsPlainAndSortedWhenPiped) {
   const std::string text =
       run({built("bin/pinledger"), "top", "--procfs", node_.path("proc")}).output;

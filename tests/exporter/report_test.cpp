@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "audit/recorder.hpp"
 #include "exporter/exporter_test.hpp"
 #include "os/procfs.hpp"
 
@@ -96,6 +97,24 @@ TEST_F(SimulatedReport, AJobThatExitedIsNoProblemAndBadRecordsAreNamed) {
               AllOf(HasSubstr("pool_ended"), HasSubstr("junk: it is not a record")));
   EXPECT_THAT(error_of([&] { Pool({.record = records_.path("no/such")}).trim(); }),
               HasSubstr("can't write the record"));
+}
+
+TEST_F(SimulatedReport, StacksThatReadTheSameAreShownOnce) {
+  ledger::Books books;
+  books.stats.budget_bytes = kUnlimited;
+  books.pool.ended = 1;
+  books.tags.push_back({.name = ledger::Name("batch"), .live_bytes = 5_MiB, .live_blocks = 5});
+  for (std::uint64_t offset = 0; offset < 5; ++offset) {
+    auto stack = std::make_shared<ledger::Stack>(8, ledger::Frame{"main.py", "train", 9, true});
+    stack->front() = {"job.py", "load", 3, true};
+    stack->push_back({"/no/python", "", offset});
+    books.sites.push_back({.live_bytes = 1_MiB, .live_blocks = 1, .stack = stack});
+  }
+  audit::Recorder(records_.path(), books, {}).write(books);
+  const std::string text =
+      run({built("bin/pinledger"), "report", "--from", records_.path()}).output;
+  EXPECT_THAT(text, testing::ContainsRegex("batch +5.0M +0 +load at job.py:3\n\n"));
+  EXPECT_THAT(text, HasSubstr("5 MiB in 5 blocks from\n      load at job.py:3\n"));
 }
 
 TEST_F(SimulatedReport, Scenario21UntrackedBytesFollowCudaHostAllocAndIgnoreMalloc) {

@@ -1,4 +1,6 @@
 // `pinledger run`.
+#include <fcntl.h>
+
 #include <csignal>
 
 #include "exporter/exporter_test.hpp"
@@ -59,6 +61,36 @@ TEST_F(SimulatedRun, FollowsChildrenAndPassesOnArgumentsAndTheExitStatus) {
   EXPECT_THAT(ending.output,
               AllOf(HasSubstr("[a,b] -- -h\n"), HasSubstr("seen: 2"), HasSubstr("1 problem")));
   EXPECT_EQ(run(watched({ledgers_.path("missing")})).status, 127);
+}
+
+TEST_F(SimulatedRun, LeavesTheProgramsArgumentsAloneWithNoDashesBeforeIt) {
+  const Child::Ending ending = run({built("bin/pinledger"), "run", "--error-exitcode", "9", "echo",
+                                    "[a,b]", "--record", "--", "[c]"});
+  EXPECT_THAT(ending.output, testing::StartsWith("[a,b] --record -- [c]\n"));
+  EXPECT_EQ(ending.status, 9);
+}
+
+TEST_F(SimulatedRun, PassesOnTheHangupOfItsOwnTerminal) {
+  os::File terminal = os::File::open("/dev/ptmx", O_RDWR | O_NOCTTY);
+  std::array<char, 64> name{};
+  if (::unlockpt(terminal.descriptor()) != 0 ||
+      ::ptsname_r(terminal.descriptor(), name.data(), name.size()) != 0) {
+    GTEST_SKIP() << "there are no terminals here";
+  }
+  Child child({"sh", "-c", R"(exec setsid -c "$0" run -- sh -c 'echo ready; exec sleep 60' <"$1")",
+               built("bin/pinledger"), name.data()});
+  ASSERT_EQ(child.read_line(), "ready");
+  terminal = {};
+  EXPECT_EQ(child.finish().status, 128 + SIGHUP);
+}
+
+TEST_F(SimulatedRun, AReportMeanwhileNamesTheLineOfARegistration) {
+  const Child child(watched({built("bin/careless"), "register", "wait"}));
+  const std::string place = child.read_line();
+  EXPECT_TRUE(eventually([&] {
+    return run({built("bin/pinledger"), "report", "--watch", "0"}).output.find(place) !=
+           std::string::npos;
+  }));
 }
 
 TEST_F(SimulatedRun, MakesTheUntrackedFigureExactAndPassesOnSignals) {
