@@ -1,18 +1,19 @@
 """Compares the pinned memory of PyTorch and CuPy with pinledger in its place. Needs a GPU.
 
 A ratio is stock over pinledger, so above 1 pinledger is faster or smaller. Each workload runs in a
-fresh process, and the two allocators take turns. Single calls are timed in one process, before and
-after the install, since processes differ by more than the allocators do. Pinned bytes are the
-kernel's figure for the process's cudaHostAlloc mappings, less those of the context, so leave
-`backing` at its default.
+fresh process, and the two allocators take turns. Single calls take 25 turns in one process, since
+processes differ by more than the allocators do. Pinned bytes are the kernel's figure for the
+process's cudaHostAlloc mappings, less those of the context, so leave `backing` at its default.
 """
 
 import argparse
+import ctypes
 import importlib
 import multiprocessing
 import random
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -24,6 +25,7 @@ import numpy
 import torch
 
 MiB = 1 << 20
+SIDES = ("stock", "pinledger")
 Figures = dict[str, float]
 
 
@@ -44,30 +46,59 @@ class PinnedBytes:
         return sum(int(end, 16) - int(begin, 16) for begin, end in ranges)
 
 
-def nanoseconds_per_call(call: Callable[[], object], calls: int = 20_000) -> float:
-    times = []
-    for _ in range(10):
-        start = time.perf_counter_ns()
-        for _ in range(calls):
-            call()
-        times.append((time.perf_counter_ns() - start) / calls)
-        torch.cuda.synchronize()
-    return statistics.median(times[1:])
+def install_pinledger() -> None:
+    for framework in ("torch", "cupy"):
+        importlib.import_module(f"pinledger.{framework}").install()
 
 
-def single_calls() -> Figures:
+def torch_allocator_in_use() -> Callable[[], None]:
+    """Returns what puts it back. PyTorch has the calls for that only in C++."""
+    library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib/libtorch_cpu.so"))
+    get = library["_ZN2at16getHostAllocatorEN3c1010DeviceTypeE"]
+    put = library["_ZN2at16setHostAllocatorEN3c1010DeviceTypeEPNS_13HostAllocatorEh"]
+    get.restype = ctypes.c_void_p
+    cuda, priority = 1, 1
+    return partial(put, cuda, ctypes.c_void_p(get(cuda)), priority)
+
+
+def nanoseconds_per_call(call: Callable[[], object], calls: int) -> float:
+    start = time.perf_counter_ns()
+    for _ in range(calls):
+        call()
+    nanoseconds = (time.perf_counter_ns() - start) / calls
+    torch.cuda.synchronize()
+    return nanoseconds
+
+
+def single_calls() -> dict[str, Figures]:
     target = torch.empty(1024, device="cuda")
     empty = partial(torch.empty, pin_memory=True)
-    return {
-        "torch.empty, 4 KiB, ns": nanoseconds_per_call(partial(empty, 1024)),
-        "torch.empty, 4 MiB, ns": nanoseconds_per_call(partial(empty, MiB)),
-        "torch.empty and a copy, 4 KiB, ns": nanoseconds_per_call(
-            lambda: target.copy_(empty(1024), non_blocking=True), 2000
+    calls = {
+        "torch.empty, 4 KiB, ns": (partial(empty, 1024), 10_000),
+        "torch.empty, 4 MiB, ns": (partial(empty, MiB), 10_000),
+        "torch.empty and a copy, 4 KiB, ns": (
+            lambda: target.copy_(empty(1024), non_blocking=True),
+            1000,
         ),
-        "CuPy, allocate 4 KiB, ns": nanoseconds_per_call(
-            partial(cupy.cuda.alloc_pinned_memory, 4096)
-        ),
+        "CuPy, allocate 4 KiB, ns": (partial(cupy.cuda.alloc_pinned_memory, 4096), 10_000),
     }
+    back_to_stock = torch_allocator_in_use()
+    install_pinledger()
+    back_to_ours = torch_allocator_in_use()
+    times: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def take_turn(side: str) -> None:
+        for name, (call, count) in calls.items():
+            times[side, name].append(nanoseconds_per_call(call, count))
+
+    for _ in range(25):
+        back_to_stock()
+        cupy.cuda.set_pinned_memory_allocator(cupy.get_default_pinned_memory_pool().malloc)
+        take_turn("stock")
+        back_to_ours()
+        importlib.import_module("pinledger.cupy").install()
+        take_turn("pinledger")
+    return {side: {name: statistics.median(times[side, name]) for name in calls} for side in SIDES}
 
 
 class Sequences:
@@ -148,33 +179,30 @@ def cupy_uploads() -> Figures:
     }
 
 
-CASES = {
-    case.__name__: case for case in (single_calls, data_loader, training, offload, cupy_uploads)
-}
+WORKLOADS = {case.__name__: case for case in (data_loader, training, offload, cupy_uploads)}
+CASES = [single_calls.__name__, *WORKLOADS]
 
 
-def measure(case: str, allocators: list[str]) -> dict[str, Figures]:
+def measure(case: str, side: str) -> dict[str, Figures]:
     torch.zeros(1, device="cuda")
-    figures = {}
-    for allocator in allocators:
-        if allocator == "pinledger":
-            for framework in ("torch", "cupy"):
-                importlib.import_module(f"pinledger.{framework}").install()
-        figures[allocator] = CASES[case]()
-    return figures
+    if case not in WORKLOADS:
+        return single_calls()
+    if side == "pinledger":
+        install_pinledger()
+    return {side: WORKLOADS[case]()}
 
 
-def measure_in_new_process(case: str, allocators: list[str]) -> dict[str, Figures]:
+def measure_in_new_process(case: str, side: str = "both") -> dict[str, Figures]:
     # This process never uses CUDA, so a fork is fresh and saves importing the frameworks again.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        return process.submit(measure, case, allocators).result()
+        return process.submit(measure, case, side).result()
 
 
 def measure_round(case: str, turn: int) -> dict[str, Figures]:
-    if CASES[case] is single_calls:
-        return measure_in_new_process(case, ["stock", "pinledger"])
-    first, second = ("stock", "pinledger") if turn % 2 == 0 else ("pinledger", "stock")
-    return measure_in_new_process(case, [first]) | measure_in_new_process(case, [second])
+    if case not in WORKLOADS:
+        return measure_in_new_process(case)
+    first, second = SIDES if turn % 2 == 0 else reversed(SIDES)
+    return measure_in_new_process(case, first) | measure_in_new_process(case, second)
 
 
 def print_row(name: str, stock: list[float], ours: list[float]) -> None:
@@ -200,7 +228,7 @@ def main() -> None:
     for case in arguments.case or CASES:
         rounds = [measure_round(case, turn) for turn in range(arguments.rounds)]
         for name in rounds[0]["stock"]:
-            stock, ours = ([run[side][name] for run in rounds] for side in ("stock", "pinledger"))
+            stock, ours = ([run[side][name] for run in rounds] for side in SIDES)
             print_row(name, stock, ours)
 
 

@@ -42,7 +42,7 @@ struct Options {
   std::optional<std::size_t> budget{};
   std::string group{};
   std::optional<std::size_t> group_budget{};
-  std::size_t max_spare = 128_MiB;
+  std::size_t max_spare = 32_MiB;
   std::optional<std::chrono::milliseconds> release_after{};
   std::chrono::milliseconds leak_age = std::chrono::minutes(10);
   int numa = kNumaAuto;

@@ -56,7 +56,7 @@ void* Heap::allocate(const Request& request) {
                     request.stamp);
 }
 
-[[gnu::flatten]] void* Heap::allocate_large(std::size_t bytes, Stamp stamp) {
+[[gnu::flatten]] void* Heap::allocate_large(std::size_t bytes, const Stamp& stamp) {
   ThreadCache& cache = caches_.mine();
   const Cut cut{os::round_up(bytes, kRangeUnit)};
   return begin_large(cache, ranges_.allocate(cut, cache.seat), {.bytes = bytes, .stamp = stamp});

@@ -89,7 +89,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   }
 
   /// For more than kLargestSmallBlock bytes. Null if it needs another slab.
-  [[nodiscard]] void* allocate_large(std::size_t bytes, Stamp stamp);
+  [[nodiscard]] void* allocate_large(std::size_t bytes, const Stamp& stamp);
 
   /// Null if it needs another slab.
   [[nodiscard]] void* allocate(const Request& request);

@@ -97,7 +97,7 @@ constexpr std::array kRows{
         [](Options& o, const Value& v) { return set_text(o.group, v); }},
     Row{{"group_budget", "", "a size above 0", "The budget of the whole group, across processes."},
         [](Options& o, const Value& v) { return set(o.group_budget, v.size()); }},
-    Row{{"max_spare", "128MiB", "a size",
+    Row{{"max_spare", "32MiB", "a size",
          "Before it grows, the pool releases empty slabs beyond this. With `unlimited` it never "
          "unpins just to grow."},
         [](Options& o, const Value& v) { return set(o.max_spare, v.size()); }},

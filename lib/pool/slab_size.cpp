@@ -22,7 +22,7 @@ std::size_t next_slab_bytes(std::size_t block_bytes, const PoolShape& pool) {
   if (block_bytes > kFullSlab) {
     // An exact size wastes nothing on blocks that stay. If they come and go in ever new sizes, it
     // would mean pinning for ever.
-    return pool.outgrown_bytes > pool.peak_bytes ? with_leeway(block_bytes) : block_bytes;
+    return pool.outgrown_bytes > pool.peak_bytes / 2 ? with_leeway(block_bytes) : block_bytes;
   }
   // A quarter at a time, so that a small pool pins little, and a large one seldom.
   const std::size_t step =

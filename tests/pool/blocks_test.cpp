@@ -192,8 +192,8 @@ TEST_F(Blocks, SpareSlabsOfNoUseAreReleasedOnlyBeyondMaxSpare) {
     pool.allocate(100_MiB).release();
     pool.allocate(100_MiB).release();
     EXPECT_EQ(pool.stats().unpins, 0);
-    pool.allocate(110_MiB).release();
-    EXPECT_EQ(pool.stats().reserved_bytes, max_spare == 0 ? 110_MiB : 210_MiB);
+    pool.allocate(112_MiB).release();
+    EXPECT_EQ(pool.stats().reserved_bytes, max_spare == 0 ? 112_MiB : 212_MiB);
   }
 }
 
