@@ -62,6 +62,7 @@ def torch_allocator_in_use() -> Callable[[], None]:
 
 
 def nanoseconds_per_call(call: Callable[[], object], calls: int) -> float:
+    call()  # it may have to pin
     start = time.perf_counter_ns()
     for _ in range(calls):
         call()

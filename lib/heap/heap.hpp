@@ -147,21 +147,25 @@ class Heap : public std::enable_shared_from_this<Heap> {
   void count_outside_bytes(std::int64_t change) noexcept;
 
   /// Calls visit(record, block_bytes) for each live or pending block. It takes no lock, so a block
-  /// that changes meanwhile is seen in either state.
+  /// that changes meanwhile is seen in either state. Returns how many slots it looked at.
   template <class Visit>
-  void for_each_block(Visit visit) const {
+  std::size_t for_each_block(Visit visit) const {
+    std::size_t slots = 0;
     spans_.for_each_span([&](Span& span) {
+      slots += span.slots().size();
       for (const Slot& slot : span.slots()) {
         const Record record = slot.record.load(std::memory_order_acquire);
         if (record.state() != State::free) visit(record, span.block_bytes());
       }
     });
     ranges_.for_each_extent([&](const Extent& extent) {
+      ++slots;
       const Record record = extent.slot.record.load(std::memory_order_acquire);
       const std::size_t bytes = extent.bytes();
       // A block freed between the two reads may have become a smaller extent.
       if (record.state() != State::free && bytes >= kGranule) visit(record, bytes);
     });
+    return slots;
   }
 
   [[nodiscard]] RangeAllocator& ranges() noexcept { return ranges_; }

@@ -68,10 +68,18 @@ void Bookkeeper::close_ledger() noexcept {
   publisher_.reset();
 }
 
-void Bookkeeper::publish() noexcept {
+void Bookkeeper::publish(Blocks blocks) noexcept {
+  constexpr std::size_t kFewSlots = 100'000;  // their count takes a small part of a pin's time
   try {
     const std::lock_guard lock(ledger_mutex_);
-    if (publisher_) publisher_->publish(books());
+    if (!publisher_) return;
+    if (blocks == Blocks::counted_if_few && last_long_count_) {
+      return publisher_->publish(with_present_slabs(*last_long_count_));
+    }
+    last_long_count_.reset();
+    Count fresh = count();
+    if (fresh.slots > kFewSlots) last_long_count_ = fresh.books;
+    publisher_->publish(std::move(fresh.books));
   } catch (const std::bad_alloc&) {
     // The ledger keeps its last books, and the next second brings another try.
   }
@@ -129,7 +137,18 @@ void Bookkeeper::reset_peaks() {
   }
 }
 
-void Bookkeeper::count_blocks(ledger::Books& books, SiteCount& sites) {
+void Bookkeeper::list_slabs(ledger::Books& books) const {
+  books.slabs.clear();
+  books.pool.reserved_by_backing = {};
+  for (const Holding& holding : pool_.inventory.holdings) {
+    if (holding.is_reserved() || holding.is_unreleased()) books.slabs.push_back(record_of(holding));
+    if (!holding.is_reserved()) continue;
+    books.pool.reserved_by_backing.at(static_cast<std::size_t>(holding.slab.backing)) +=
+        holding.bytes();
+  }
+}
+
+std::size_t Bookkeeper::count_blocks(ledger::Books& books, SiteCount& sites) {
   const auto count_live = [&](heap::Stamp stamp, std::size_t bytes) {
     // Its tag is newer than our list. The next count has it.
     if (stamp.tag >= books.tags.size()) return;
@@ -143,18 +162,14 @@ void Bookkeeper::count_blocks(ledger::Books& books, SiteCount& sites) {
   Stats& stats = books.stats;
   stats.padding_bytes = stats.pending_bytes = 0;
   for (const Holding& holding : pool_.inventory.holdings) {
-    if (holding.is_reserved() || holding.is_unreleased()) books.slabs.push_back(record_of(holding));
-    if (!holding.is_reserved()) continue;
-    books.pool.reserved_by_backing.at(static_cast<std::size_t>(holding.slab.backing)) +=
-        holding.bytes();
-    if (holding.standing == Standing::in_heap) continue;
+    if (!holding.is_reserved() || holding.standing == Standing::in_heap) continue;
     if (holding.standing == Standing::borrowed)
       count_live(holding.stamp, holding.slab.borrowed.bytes);
     stats.padding_bytes += holding.bytes() - holding.slab.borrowed.bytes;
   }
   const Generation* generation = pool_.generations.newest();
-  if (generation == nullptr || generation->heap_is_lost()) return;
-  generation->heap->for_each_block([&](heap::Record record, std::size_t block_bytes) {
+  if (generation == nullptr || generation->heap_is_lost()) return 0;
+  return generation->heap->for_each_block([&](heap::Record record, std::size_t block_bytes) {
     if (record.state() == heap::State::pending) {
       stats.pending_bytes += block_bytes;
       return;
@@ -164,7 +179,7 @@ void Bookkeeper::count_blocks(ledger::Books& books, SiteCount& sites) {
   });
 }
 
-ledger::Books Bookkeeper::books() {
+Bookkeeper::Count Bookkeeper::count() {
   pool_.clock.tick();
   const Options& options = pool_.options;
   ledger::Books books;
@@ -190,9 +205,18 @@ ledger::Books Bookkeeper::books() {
   const std::lock_guard lock(pool_.inventory.mutex);
   SiteCount sites(pool_.stacks);
   books.stats = stats_locked();
-  count_blocks(books, sites);
+  list_slabs(books);
+  const std::size_t slots = count_blocks(books, sites);
   reconcile(books);
   books.sites = sites.sites(books.tags);
+  return {std::move(books), slots};
+}
+
+ledger::Books Bookkeeper::with_present_slabs(ledger::Books books) {
+  const std::lock_guard lock(pool_.inventory.mutex);
+  books.stats = stats_locked();
+  list_slabs(books);
+  reconcile(books);
   return books;
 }
 

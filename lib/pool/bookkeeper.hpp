@@ -38,7 +38,11 @@ class Bookkeeper {
   void close_ledger() noexcept;
 
   /// Brings the ledger up to date, if memory allows.
-  void publish() noexcept;
+  void publish() noexcept { publish(Blocks::counted); }
+
+  /// The same after a change of slabs. In a pool with very many blocks, those keep their figures
+  /// from the last count, so that growth does not slow down as the pool fills.
+  void publish_slabs() noexcept { publish(Blocks::counted_if_few); }
 
   /// From the threads' counters, so its cost does not grow with the blocks.
   [[nodiscard]] Stats stats();
@@ -46,7 +50,7 @@ class Bookkeeper {
 
   /// From a count of every block. The states always add up to the reserved bytes, and the tags to
   /// the live bytes, even while other threads work.
-  [[nodiscard]] ledger::Books books();
+  [[nodiscard]] ledger::Books books() { return count().books; }
   [[nodiscard]] Audit audit();
 
   void count_error(Status status) noexcept;
@@ -54,8 +58,20 @@ class Bookkeeper {
   void mark_ended() noexcept { ended_ = true; }
 
  private:
+  enum class Blocks { counted, counted_if_few };
+  struct Count {
+    ledger::Books books;
+    std::size_t slots = 0;  ///< that were looked at
+  };
+
+  void publish(Blocks blocks) noexcept;
+  Count count();
+  ledger::Books with_present_slabs(ledger::Books books);
+
+  // Under the inventory's lock.
   Stats stats_locked();
-  void count_blocks(ledger::Books& books, SiteCount& sites);
+  void list_slabs(ledger::Books& books) const;
+  std::size_t count_blocks(ledger::Books& books, SiteCount& sites);
 
   Sources pool_;
   std::array<std::atomic<std::uint64_t>, 32> errors_{};
@@ -64,6 +80,7 @@ class Bookkeeper {
 
   std::mutex ledger_mutex_;  // so that older books never overwrite newer ones
   std::unique_ptr<Publisher> publisher_;
+  std::optional<ledger::Books> last_long_count_;
 };
 
 /// Such as "'loader' 1 GiB in 16 blocks, 'kv' 3 MiB in 1 block", largest first.

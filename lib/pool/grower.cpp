@@ -165,7 +165,7 @@ Outcome Grower::fill(const Order& order) {
                 std::nullopt}};
   }
   holding.charge.settle(holding.slab.backing);
-  const os::Cleanup publish([&] { books_.publish(); });
+  const os::Cleanup publish([&] { books_.publish_slabs(); });
   const std::lock_guard lock(inventory_.mutex);
   Stats& counters = inventory_.counters;
   ++counters.pins;

@@ -145,7 +145,7 @@ std::optional<Releaser::Place> Releaser::withdraw(std::uint64_t serial, slab::He
 /// No other thread touches a holding that is leaving.
 std::size_t Releaser::release(Place holding, Standing on_error) {
   // Off the ledger first, so that a reader never finds the kernel holding less than the books say.
-  books_.publish();
+  books_.publish_slabs();
   const os::Clock::time_point start = os::Clock::now();
   slab::Verdict verdict = slab::Verdict::released;
   try {

@@ -25,6 +25,22 @@ TEST_F(Books, LiveIsWhatWasAskedForAndPaddingIsTheRest) {
   EXPECT_TRUE(books_balance(pool));
 }
 
+TEST_F(Books, ASlabIsPublishedAtOnceInAPoolOfVeryManyBlocks) {
+  Pool pool;
+  std::vector<Buffer> buffers(200'000);
+  for (Buffer& buffer : buffers) buffer = pool.allocate(256);
+  pool.publish();
+  const Buffer large = pool.allocate(70_MiB);
+  const ledger::Books books = published();
+  const Stats& stats = books.stats;
+  EXPECT_EQ(stats.reserved_bytes, pool.stats().reserved_bytes);
+  EXPECT_EQ(books.slabs.size(), stats.slabs);
+  EXPECT_GE(stats.live_blocks, buffers.size());
+  EXPECT_EQ(stats.live_bytes + stats.padding_bytes + stats.free_bytes, stats.reserved_bytes);
+  pool.publish();
+  EXPECT_EQ(published().stats.live_blocks, buffers.size() + 1);
+}
+
 TEST_F(Books, PeaksOutlastTheirBlocksUntilTheyAreReset) {
   Pool pool;
   const Buffer kept = pool.allocate(100);
