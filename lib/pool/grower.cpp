@@ -19,7 +19,9 @@ PoolShape Grower::shape() {
   PoolShape pool{.peak_bytes = inventory_.counters.peak_reserved_bytes,
                  .outgrown_bytes = outgrown_bytes_};
   for (const Holding& holding : inventory_.holdings) {
-    if (holding.standing != Standing::in_heap || holding.bytes() > kFullSlab) continue;
+    if (holding.standing != Standing::in_heap) continue;
+    pool.largest_slab = std::max(pool.largest_slab, holding.bytes());
+    if (holding.bytes() > kFullSlab) continue;
     pool.shared_bytes += holding.bytes();
     pool.largest_cause = std::max(pool.largest_cause, holding.made_for);
   }
@@ -51,10 +53,8 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
   const slab::SizeRule rule = slab::size_rule(backing);
   const heap::Cut cut = request.cut();
   const std::size_t least = rule.at_least(cut.bytes + (slabs_misaligned_ ? cut.alignment : 0));
-  const auto best_size = [&] {
-    return std::max(least, rule.at_least(next_slab_bytes(cut.bytes, shape())));
-  };
-  const bool shared = best_size() >= 2 * cut.bytes;
+  const std::size_t wanted = std::max(least, rule.at_least(next_slab_bytes(cut.bytes, shape())));
+  const bool shared = wanted >= 2 * cut.bytes;
   const bool waits = patience == Patience::waits;
 
   // When many threads run out together, one slab may do for all.
@@ -74,7 +74,6 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
     // A pin may have ended since our caller looked.
     if (void* block = generation.heap->allocate(request)) return {true, block};
     if (waits) release_outgrown_slabs();
-    const std::size_t wanted = best_size();
     outcome = fill({generation, backing, {least, wanted, rule.unit}, &request, patience});
     if (outcome.shortage && outcome.shortage->status == PINLEDGER_PIN_REFUSED && wanted > least) {
       outcome = fill({generation, backing, {least, least, rule.unit}, &request, patience});

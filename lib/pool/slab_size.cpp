@@ -22,7 +22,9 @@ std::size_t next_slab_bytes(std::size_t block_bytes, const PoolShape& pool) {
   if (block_bytes > kFullSlab) {
     // An exact size wastes nothing on blocks that stay. If they come and go in ever new sizes, it
     // would mean pinning for ever.
-    return pool.outgrown_bytes > pool.peak_bytes / 2 ? with_leeway(block_bytes) : block_bytes;
+    if (pool.outgrown_bytes <= pool.peak_bytes) return block_bytes;
+    const bool is_near_largest = block_bytes > pool.largest_slab / 2;
+    return with_leeway(is_near_largest ? std::max(block_bytes, pool.largest_slab) : block_bytes);
   }
   // A quarter at a time, so that a small pool pins little, and a large one seldom.
   const std::size_t step =
@@ -33,7 +35,7 @@ std::size_t next_slab_bytes(std::size_t block_bytes, const PoolShape& pool) {
   const std::size_t largest =
       one_size ? block_bytes : with_leeway(std::max(block_bytes, pool.largest_cause));
   const std::size_t left_over = step % largest;
-  if (left_over <= step / 32) return step;
+  if (left_over <= step / (one_size ? 32 : 8)) return step;
   return std::max({step - left_over, largest, kSmallestSlab});
 }
 

@@ -12,6 +12,7 @@ inline constexpr std::size_t kFullSlab = 64_MiB;
 /// What the size of the next slab depends on.
 struct PoolShape {
   std::size_t peak_bytes = 0;      ///< the most that it has reserved
+  std::size_t largest_slab = 0;
   std::size_t shared_bytes = 0;    ///< in slabs of up to kFullSlab
   std::size_t largest_cause = 0;   ///< the largest block that one of those was made for
   std::size_t outgrown_bytes = 0;  ///< in larger slabs that have been released as too small
