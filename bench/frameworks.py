@@ -190,7 +190,12 @@ def measure(case: str, side: str) -> dict[str, Figures]:
         return single_calls()
     if side == "pinledger":
         install_pinledger()
-    return {side: WORKLOADS[case]()}
+    figures = WORKLOADS[case]()
+    if side == "pinledger":
+        # It can shrink between two looks, which the stock allocators never do.
+        peak_mib = importlib.import_module("pinledger").stats().peak_reserved_bytes / MiB
+        figures |= {name: max(seen, peak_mib) for name, seen in figures.items() if "MiB" in name}
+    return {side: figures}
 
 
 def measure_in_new_process(case: str, side: str = "both") -> dict[str, Figures]:

@@ -106,31 +106,48 @@ void RangeAllocator::move_out(Seat& seat) noexcept {
   seat = {.home = static_cast<std::uint8_t>(++moves_ % count)};
 }
 
-/// At first it locks only the arenas that seem to have room.
 Extent* RangeAllocator::allocate_elsewhere(Cut cut, Seat& seat) {
+  Extent* extent = nullptr;
+  if (seat.friction > kMostFriction) {
+    seat.friction = 0;
+    extent = take_over_empty_slab(cut, seat);
+  }
+  if (extent == nullptr) extent = borrow_hole(cut, seat);
+  return extent != nullptr ? extent : search_everywhere(cut, seat);
+}
+
+Extent* RangeAllocator::take_over_empty_slab(Cut cut, Seat seat) {
   const std::size_t count = arenas().size();
-  // An empty slab first, which ends the sharing of a lock.
   for (std::size_t step = 1; step < count; ++step) {
     const std::size_t number = (seat.home + step) % count;
     Arena& other = *arenas_[number];
     if (!other.empty_slabs().may_have(cut)) continue;
     const std::lock_guard lower(arenas_[std::min<std::size_t>(number, seat.home)]->lock);
     const std::lock_guard higher(arenas_[std::max<std::size_t>(number, seat.home)]->lock);
-    if (Extent* slab = other.empty_slabs().find(cut, kQuickLooks)) {
+    if (Extent* slab = find_slab_to_start(other, cut)) {
       return &move_and_carve(other, *arenas_[seat.home], *slab, cut);
     }
   }
+  return nullptr;
+}
+
+Extent* RangeAllocator::borrow_hole(Cut cut, Seat& seat) {
+  const std::size_t count = arenas().size();
   for (std::size_t step = 0; step < count; ++step) {
     const std::size_t number = (seat.lender + step) % count;
     Arena& other = *arenas_[number];
     if (number == seat.home || !other.holes().may_have(cut)) continue;
-    const std::lock_guard lock(other.lock);
+    std::unique_lock lock(other.lock, std::try_to_lock);
+    if (!lock) {
+      seat.friction += kFrictionOfAWait;
+      lock.lock();
+    }
     if (Extent* hole = other.holes().find(cut, kQuickLooks)) {
       seat.lender = static_cast<std::uint8_t>(number);
       return &other.carve(*hole, cut);
     }
   }
-  return search_everywhere(cut, seat);
+  return nullptr;
 }
 
 /// Slow, but the alternative is to pin.
@@ -177,9 +194,12 @@ std::size_t RangeAllocator::largest_hole() const {
   return largest;
 }
 
-std::size_t RangeAllocator::count_pieces(std::size_t bytes) const {
+std::size_t RangeAllocator::count_pieces(Cut cut) const {
   std::size_t pieces = 0;
-  for_each_hole([&](const Extent& hole) { pieces += hole.bytes() / bytes; });
+  for_each_hole([&](const Extent& hole) {
+    const os::Address first = os::round_up(hole.begin, cut.alignment);
+    pieces += os::minus_or_zero(hole.range().end(), first) / cut.bytes;
+  });
   return pieces;
 }
 

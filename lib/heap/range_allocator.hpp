@@ -20,8 +20,9 @@ struct EmptySlab {
 /// Hands out extents by best fit, and never reads or writes the slabs. Thread-safe.
 ///
 /// All threads start in one arena, which packs best. A thread that keeps finding it locked gets an
-/// arena of its own. When that has no room, it takes an empty slab from another, or else borrows
-/// one of its holes. So a request fails only if, at one instant, no hole in any arena fits it.
+/// arena of its own. When that has no room it borrows the others' holes, and if it keeps waiting
+/// for those too, takes over an empty slab. A request fails only if, at one instant, no hole in any
+/// arena fits it.
 class RangeAllocator {
  public:
   static constexpr std::size_t kMostArenas = 32;
@@ -30,7 +31,7 @@ class RangeAllocator {
   struct Seat {
     std::uint8_t home = 0;
     std::uint8_t lender = 0;     ///< the last other arena that had room
-    std::uint16_t friction = 0;  ///< rises with each wait in the first arena, and wears off
+    std::uint16_t friction = 0;  ///< rises with each wait for a shared arena, and wears off
   };
 
   RangeAllocator() { arenas_[0] = std::make_unique<Arena>(0); }
@@ -51,7 +52,7 @@ class RangeAllocator {
       const std::lock_guard lock(home->lock, std::adopt_lock);
       // Empty slabs come last, so that they stay empty and can be released.
       Extent* hole = home->holes().find(cut, kQuickLooks);
-      if (hole == nullptr) hole = home->empty_slabs().find(cut, kQuickLooks);
+      if (hole == nullptr) hole = find_slab_to_start(*home, cut);
       if (hole != nullptr) [[likely]]
         return &home->carve(*hole, cut);
     }
@@ -75,8 +76,8 @@ class RangeAllocator {
   [[nodiscard]] std::size_t free_bytes() const noexcept;
   [[nodiscard]] std::size_t largest_hole() const;
 
-  /// How many pieces of `bytes` the holes could give.
-  [[nodiscard]] std::size_t count_pieces(std::size_t bytes) const;
+  /// How many such extents the holes could give.
+  [[nodiscard]] std::size_t count_pieces(Cut cut) const;
 
   struct Place {
     os::Address extent_begin = 0;
@@ -99,8 +100,18 @@ class RangeAllocator {
   [[nodiscard]] std::span<const std::unique_ptr<Arena>> arenas() const noexcept {
     return {arenas_.data(), arena_count_.load(std::memory_order_acquire)};
   }
+
+  /// A small block would keep a very large slab from being released, so other arenas come first.
+  [[nodiscard]] Extent* find_slab_to_start(const Arena& arena, Cut cut) const noexcept {
+    Extent* slab = arena.empty_slabs().find(cut, kQuickLooks);
+    const bool suits = slab == nullptr || slab->bytes() <= std::max(kFullSlab, 2 * cut.bytes);
+    return suits || arenas().size() == 1 ? slab : nullptr;
+  }
+
   Arena& enter_crowded(Seat& seat) noexcept;
   Extent* allocate_elsewhere(Cut cut, Seat& seat);
+  Extent* take_over_empty_slab(Cut cut, Seat seat);
+  Extent* borrow_hole(Cut cut, Seat& seat);
   Extent* search_everywhere(Cut cut, Seat seat);
   [[nodiscard]] Extent* find_empty_slab(os::Address begin) const noexcept;
 

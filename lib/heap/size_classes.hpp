@@ -19,6 +19,9 @@ inline constexpr std::size_t kRangeUnit = 4096;
 inline constexpr unsigned kGranuleBits = 16;
 inline constexpr std::size_t kGranule = std::size_t{1} << kGranuleBits;
 
+/// No slab is made larger than this, unless one block is. A pin freezes the GPU for its length.
+inline constexpr std::size_t kFullSlab = std::size_t{64} << 20U;
+
 inline constexpr std::size_t kLargestSmallBlock = kGranule;
 inline constexpr std::size_t kLargestBlock = std::size_t{1} << 43U;
 inline constexpr std::size_t kMostBlocksInSpan = kGranule / kSmallestBlock;

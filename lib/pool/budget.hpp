@@ -19,7 +19,7 @@ struct Shortage {
   Status status = PINLEDGER_OVER_BUDGET;
   std::string cause;
   std::optional<std::size_t> lacking;  ///< how much released memory would cure it, if that is known
-  bool worth_releasing = true;
+  std::size_t smallest_useful_slab = kUnlimited;  ///< only smaller ones may be released for it
 };
 
 constexpr bool is_shortage(Status status) {

@@ -13,6 +13,9 @@ using os::format_bytes;
 
 constexpr std::size_t kMostTagsNamed = 5;
 
+// Getting these back means waiting for all queued work, which only this much is worth.
+constexpr std::size_t kMostLateBytes = 128_MiB;
+
 thread_local bool in_pressure_callback = false;
 
 }  // namespace
@@ -64,12 +67,18 @@ void* Core::allocate_slowly(heap::Request request, Patience patience) {
   }
   const auto attempt = [&](const Generation& generation, Backing backing) -> Outcome {
     request.stamp.epoch = clock_.epoch();
-    if (patience == Patience::waits && streams_.late_waits().bytes() > options_.max_spare) {
-      streams_.late_waits().settle();
-    }
+    heap::Heap& heap = *generation.heap;
     streams_.collect();
     generations_.sweep_lost();
-    if (void* block = generation.heap->allocate(request)) return {true, block};
+    if (void* block = heap.allocate(request)) return {true, block};
+
+    // Before it grows, the pool gets back what may be keeping whole slabs in use.
+    if (patience == Patience::waits &&
+        streams_.late_waits().bytes() > std::max(options_.max_spare, kMostLateBytes)) {
+      streams_.late_waits().settle();
+    }
+    if (!request.is_small()) heap.drain_caches();
+    if (void* block = heap.allocate(request)) return {true, block};
     return grower_.grow(generation, backing, request, patience);
   };
   return find_memory({"allocate", request.bytes, request.stamp.tag, patience},
@@ -79,25 +88,28 @@ void* Core::allocate_slowly(heap::Request request, Patience patience) {
 void Core::reserve(std::size_t bytes, std::size_t largest_block) {
   check_request(std::max(bytes, largest_block), kDefaultAlignment, 0);
   if (bytes == 0) return;
-  const slab::SizeRule rule = slab::size_rule(options_.backing);
-  const std::size_t piece =
-      heap::Request{largest_block > 0 ? largest_block : bytes, 1, {}}.cut().bytes;
-  const std::size_t pieces = largest_block > 0 ? (bytes + piece - 1) / piece : 1;
-  const std::size_t pieces_in_slab = std::max<std::size_t>(kFullSlab / piece, 1);
+  // A piece is one large block, or a span of small ones.
+  const heap::Request block{.bytes = largest_block > 0 ? largest_block : bytes, .stamp = {}};
+  const heap::Cut piece = block.cut();
+  const std::size_t blocks_in_piece =
+      block.is_small() ? heap::kSizeClasses[heap::class_of(block.bytes)].blocks : 1;
+  const std::size_t pieces = (bytes - 1) / (block.bytes * blocks_in_piece) + 1;
+  const std::size_t pieces_in_slab = std::max<std::size_t>(kFullSlab / piece.bytes, 1);
   const auto attempt = [&](const Generation& generation, Backing backing) -> Outcome {
     const std::size_t ready = generation.heap->ranges().count_pieces(piece);
     if (ready >= pieces) {
       grower_.keep_present_slabs();
       return {.done = true};
     }
-    Outcome outcome =
-        grower_.reserve(generation, backing, piece * std::min(pieces - ready, pieces_in_slab));
+    const heap::Cut next{piece.bytes * std::min(pieces - ready, pieces_in_slab), piece.alignment};
+    Outcome outcome = grower_.reserve(generation, backing, next);
     // Releasing what is already reserved to reserve it again would never end.
-    if (outcome.shortage) outcome.shortage->worth_releasing = ready == 0;
+    if (outcome.shortage) outcome.shortage->smallest_useful_slab = piece.bytes;
     outcome.done = false;
     return outcome;
   };
-  find_memory({"reserve", bytes, std::nullopt}, rule.at_least(piece * pieces), attempt);
+  find_memory({"reserve", bytes, std::nullopt},
+              slab::size_rule(options_.backing).at_least(piece.bytes * pieces), attempt);
 }
 
 void Core::pin(void* begin, std::size_t bytes, std::uint32_t tag) {

@@ -14,30 +14,21 @@ using Standing = Holding::Standing;
 
 }  // namespace
 
-PoolShape Grower::shape() {
+PoolShape Grower::shape(Patience patience) {
+  PoolShape pool;
+  if (patience == Patience::waits) pool.outgrown_bytes = releaser_.excess_spare_above(kFullSlab);
   const std::lock_guard lock(inventory_.mutex);
-  PoolShape pool{.peak_bytes = inventory_.counters.peak_reserved_bytes,
-                 .outgrown_bytes = outgrown_bytes_};
   for (const Holding& holding : inventory_.holdings) {
     if (holding.standing != Standing::in_heap) continue;
+    pool.bytes += holding.bytes();
+    if (holding.bytes() <= kFullSlab) pool.shared_bytes += holding.bytes();
     pool.largest_slab = std::max(pool.largest_slab, holding.bytes());
-    if (holding.bytes() > kFullSlab) continue;
-    pool.shared_bytes += holding.bytes();
-    pool.largest_cause = std::max(pool.largest_cause, holding.made_for);
   }
   return pool;
 }
 
-void Grower::release_outgrown_slabs() {
-  const auto bytes_in_large_slabs = [&] {
-    const std::lock_guard lock(inventory_.mutex);
-    return inventory_.bytes_where([](const Holding& holding) {
-      return holding.standing == Standing::in_heap && holding.bytes() > kFullSlab;
-    });
-  };
-  const std::size_t before = bytes_in_large_slabs();
-  if (releaser_.release_excess_spare() == 0) return;
-  outgrown_bytes_ += os::minus_or_zero(before, bytes_in_large_slabs());
+std::size_t Grower::least_slab_for(heap::Cut cut, Backing backing) const {
+  return slab::size_rule(backing).at_least(cut.bytes + (slabs_misaligned_ ? cut.alignment : 0));
 }
 
 /// False at once if `count` is zero. Otherwise true, when one of the pins has ended.
@@ -50,15 +41,17 @@ bool Grower::wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const u
 
 Outcome Grower::grow(const Generation& generation, Backing backing, const heap::Request& request,
                      Patience patience) {
+  if (generation.calls != nullptr) slab::refuse_in_host_callback(generation.context);
   const slab::SizeRule rule = slab::size_rule(backing);
   const heap::Cut cut = request.cut();
-  const std::size_t least = rule.at_least(cut.bytes + (slabs_misaligned_ ? cut.alignment : 0));
-  const std::size_t wanted = std::max(least, rule.at_least(next_slab_bytes(cut.bytes, shape())));
-  const bool shared = wanted >= 2 * cut.bytes;
+  const std::size_t least = least_slab_for(cut, backing);
+  const PoolShape pool = shape(patience);
   const bool waits = patience == Patience::waits;
 
-  // When many threads run out together, one slab may do for all.
   std::unique_lock lock(mutex_);
+  const std::size_t wanted = std::max(least, rule.at_least(sizer_.choose(cut.bytes, pool)));
+  // When many threads run out together, one slab may do for all.
+  const bool shared = wanted >= 2 * cut.bytes;
   if (shared && waits && wait_for_pins_in_flight(lock, shared_in_flight_)) return {};
   shared_in_flight_ += shared ? 1 : 0;
   lock.unlock();
@@ -73,10 +66,13 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
     });
     // A pin may have ended since our caller looked.
     if (void* block = generation.heap->allocate(request)) return {true, block};
-    if (waits) release_outgrown_slabs();
     outcome = fill({generation, backing, {least, wanted, rule.unit}, &request, patience});
     if (outcome.shortage && outcome.shortage->status == PINLEDGER_PIN_REFUSED && wanted > least) {
       outcome = fill({generation, backing, {least, least, rule.unit}, &request, patience});
+    }
+    if (!outcome.shortage) {
+      const std::lock_guard again(mutex_);
+      sizer_.note_growth(cut.bytes, pool);
     }
   }
   // The budget may have gone into a slab that is still being pinned, and has room for us.
@@ -87,10 +83,10 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
   return outcome;
 }
 
-Outcome Grower::reserve(const Generation& generation, Backing backing, std::size_t bytes) {
-  const slab::SizeRule rule = slab::size_rule(backing);
-  const std::size_t size = rule.at_least(bytes);
-  return fill({generation, backing, {size, size, rule.unit}, nullptr, Patience::waits, true});
+Outcome Grower::reserve(const Generation& generation, Backing backing, heap::Cut cut) {
+  const std::size_t size = least_slab_for(cut, backing);
+  const Budget::Need need{size, size, slab::size_rule(backing).unit};
+  return fill({generation, backing, need, nullptr, Patience::waits, true});
 }
 
 void Grower::keep_present_slabs() {
@@ -145,6 +141,9 @@ Outcome Grower::fill(const Order& order) {
     ++pins_ended_;
     pin_ended_.notify_all();
   });
+  // Only now, so that a request which is refused costs the pool none of its slabs.
+  if (order.first != nullptr && order.patience == Patience::waits) releaser_.release_excess_spare();
+
   // The list node is made now, so that nothing can fail between the pin and the books.
   Inventory::Holdings made(1);
   Holding& holding = made.front();
@@ -187,7 +186,6 @@ Outcome Grower::admit(const Order& order, Inventory::Holdings& made) {
   heap::Heap& heap = *order.generation.heap;
   holding.heap = &heap;
   holding.serial = ++inventory_.last_serial;
-  holding.made_for = order.first != nullptr ? order.first->cut().bytes : 0;
   holding.stamp = order.stamp;
   holding.asked_for = order.asked_for;
   // If the heap finds no memory for it, it stays set aside until the next sweep.

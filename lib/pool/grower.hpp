@@ -33,8 +33,8 @@ class Grower {
   Outcome grow(const Generation& generation, Backing backing, const heap::Request& request,
                Patience patience);
 
-  /// Adds one slab of at least `bytes`, which only trim() or a shortage releases.
-  Outcome reserve(const Generation& generation, Backing backing, std::size_t bytes);
+  /// Adds one slab with room for `cut`, which only trim() or a shortage releases.
+  Outcome reserve(const Generation& generation, Backing backing, heap::Cut cut);
 
   /// Treats the slabs that exist as if reserve() had made them.
   void keep_present_slabs();
@@ -54,8 +54,8 @@ class Grower {
     heap::Stamp stamp{};   // NOLINT(readability-redundant-member-init)
   };
 
-  [[nodiscard]] PoolShape shape();
-  void release_outgrown_slabs();
+  [[nodiscard]] PoolShape shape(Patience patience);
+  [[nodiscard]] std::size_t least_slab_for(heap::Cut cut, Backing backing) const;
   bool wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const unsigned& count);
   Outcome fill(const Order& order);
   slab::Slab make(const Order& order, std::size_t bytes);
@@ -68,9 +68,9 @@ class Grower {
   Releaser& releaser_;
   Bookkeeper& books_;
   std::atomic<bool> slabs_misaligned_{false};
-  std::atomic<std::size_t> outgrown_bytes_{0};
 
   std::mutex mutex_;
+  SlabSizer sizer_;
   std::condition_variable pin_ended_;
   unsigned pinning_ = 0;           // threads that have taken from the budget for a slab
   unsigned shared_in_flight_ = 0;  // threads after a slab with room for other threads' blocks

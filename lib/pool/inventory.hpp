@@ -29,7 +29,6 @@ struct Holding {
   Standing standing = Standing::in_heap;
   std::uint64_t serial = 0;
   heap::Heap* heap = nullptr;
-  std::size_t made_for = 0;   ///< the size of the block that found no room
   heap::Stamp stamp;          ///< of a borrowed range
   bool asked_for = false;     ///< by reserve(), so no timer and no growth releases it
   bool still_mapped = false;  ///< kept_by_driver in a way that shows when it ends

@@ -25,18 +25,29 @@ std::size_t Releaser::trim(std::size_t keep_bytes) {
 
 std::size_t Releaser::release_all() { return release_chosen({any_slab, keeping(0), true}); }
 
-std::size_t Releaser::release_excess_spare() {
+Releaser::Choice Releaser::excess_spare() const {
   const auto spare = [](const Holding& holding) {
     return holding.standing == Standing::in_heap && !holding.asked_for;
   };
-  return release_chosen({spare, keeping(options_.max_spare)});
+  return {spare, keeping(options_.max_spare)};
+}
+
+std::size_t Releaser::release_excess_spare() { return release_chosen(excess_spare()); }
+
+std::size_t Releaser::excess_spare_above(std::size_t slab_bytes) {
+  std::size_t bytes = 0;
+  for (const Candidate& candidate : choose(excess_spare())) {
+    if (candidate.bytes > slab_bytes) bytes += candidate.bytes;
+  }
+  return bytes;
 }
 
 std::size_t Releaser::release_for(const Shortage& shortage) {
-  if (!shortage.worth_releasing) return 0;
   // A slab that was set aside would only be pinned again, at the same address.
-  const auto in_heap = [](const Holding& holding) { return holding.standing == Standing::in_heap; };
-  return release_chosen({in_heap, [&](std::size_t empty_bytes) {
+  const auto useless = [&](const Holding& holding) {
+    return holding.standing == Standing::in_heap && holding.bytes() < shortage.smallest_useful_slab;
+  };
+  return release_chosen({useless, [&](std::size_t empty_bytes) {
                            const std::size_t lacking = shortage.lacking.value_or(empty_bytes);
                            return lacking <= empty_bytes ? empty_bytes - lacking : kUnlimited;
                          }});
@@ -90,10 +101,22 @@ std::vector<Releaser::Candidate> Releaser::choose(const Choice& choice) {
   return chosen;
 }
 
+std::unique_lock<std::mutex> Releaser::wait_for_turn() {
+  std::optional<driver::ContextRef> owner;
+  {
+    const std::lock_guard lock(inventory_.mutex);
+    for (const Holding& holding : inventory_.holdings) {
+      if (holding.is_reserved() && holding.slab.owner) owner = holding.slab.owner->context();
+    }
+  }
+  if (owner) slab::refuse_in_host_callback(*owner);
+  return std::unique_lock(releasing_);
+}
+
 std::size_t Releaser::release_chosen(const Choice& choice) {
   // With nothing to release, don't queue behind another thread's unpin.
   if (choose(choice).empty()) return 0;
-  const std::lock_guard one_at_a_time(releasing_);
+  const auto one_at_a_time = wait_for_turn();
   slab::Heirs heirs(procfs_);
   std::size_t released = 0;
   for (const Candidate& candidate : choose(choice)) {
@@ -186,7 +209,7 @@ std::size_t Releaser::release(Place holding, Standing on_error) {
 }
 
 bool Releaser::unpin_borrowed(os::Address begin) {
-  const std::lock_guard one_at_a_time(releasing_);
+  const auto one_at_a_time = wait_for_turn();
   std::unique_lock lock(inventory_.mutex);
   const auto holding =
       std::find_if(inventory_.holdings.begin(), inventory_.holdings.end(), [&](const Holding& h) {

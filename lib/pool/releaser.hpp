@@ -36,6 +36,9 @@ class Releaser {
   /// At the pool's end: also those that a child has inherited.
   std::size_t release_all();
 
+  /// What release_excess_spare() would release in slabs larger than `slab_bytes`.
+  [[nodiscard]] std::size_t excess_spare_above(std::size_t slab_bytes);
+
   /// False if no borrowed range starts there.
   bool unpin_borrowed(os::Address begin);
 
@@ -54,6 +57,8 @@ class Releaser {
     std::uint64_t serial;
     std::size_t bytes;
   };
+  [[nodiscard]] Choice excess_spare() const;
+  [[nodiscard]] std::unique_lock<std::mutex> wait_for_turn();
   std::vector<Candidate> choose(const Choice& choice);
   std::size_t release_chosen(const Choice& choice);
   std::optional<Place> withdraw(std::uint64_t serial, slab::Heirs& heirs, bool even_if_inherited);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <pinledger/units.hpp>
+
 #include "os/range.hpp"
 
 namespace pinledger::detail {
@@ -18,25 +20,43 @@ std::size_t with_leeway(std::size_t bytes) {
 
 }  // namespace
 
-std::size_t next_slab_bytes(std::size_t block_bytes, const PoolShape& pool) {
-  if (block_bytes > kFullSlab) {
-    // An exact size wastes nothing on blocks that stay. If they come and go in ever new sizes, it
-    // would mean pinning for ever.
-    if (pool.outgrown_bytes <= pool.peak_bytes) return block_bytes;
-    const bool is_near_largest = block_bytes > pool.largest_slab / 2;
-    return with_leeway(is_near_largest ? std::max(block_bytes, pool.largest_slab) : block_bytes);
-  }
+std::size_t SlabSizer::choose(std::size_t block_bytes, const PoolShape& pool) const {
+  return block_bytes > kFullSlab ? choose_single(block_bytes, pool)
+                                 : choose_shared(block_bytes, pool);
+}
+
+// An exact size wastes nothing on blocks that stay. If they come and go in ever new sizes, it would
+// mean pinning for ever.
+std::size_t SlabSizer::choose_single(std::size_t block_bytes, const PoolShape& pool) const {
+  const bool keeps_outgrowing =
+      pool.outgrown_bytes > 0 && outgrown_bytes_ > std::max(peak_bytes_, pool.bytes) / 2;
+  if (!keeps_outgrowing) return block_bytes;
+  const bool is_near_largest = block_bytes > pool.largest_slab / 2;
+  return with_leeway(is_near_largest ? std::max(block_bytes, pool.largest_slab) : block_bytes);
+}
+
+std::size_t SlabSizer::choose_shared(std::size_t block_bytes, const PoolShape& pool) const {
   // A quarter at a time, so that a small pool pins little, and a large one seldom.
   const std::size_t step =
       std::clamp(os::round_down(pool.shared_bytes / 4, 2_MiB), kSmallestSlab, kFullSlab);
+  if (block_bytes <= step / 32) return step;
 
   // A whole number of the largest blocks, since what is left over would be no use to them.
-  const bool one_size = pool.largest_cause == 0 || pool.largest_cause == block_bytes;
+  const bool one_size = pool.bytes == 0 || recent_blocks_.front() == block_bytes;
   const std::size_t largest =
-      one_size ? block_bytes : with_leeway(std::max(block_bytes, pool.largest_cause));
+      one_size ? block_bytes : with_leeway(std::max(block_bytes, std::ranges::max(recent_blocks_)));
   const std::size_t left_over = step % largest;
   if (left_over <= step / (one_size ? 32 : 8)) return step;
   return std::max({step - left_over, largest, kSmallestSlab});
+}
+
+void SlabSizer::note_growth(std::size_t block_bytes, const PoolShape& pool) {
+  if (pool.bytes == 0) *this = {};
+  outgrown_bytes_ += pool.outgrown_bytes;
+  peak_bytes_ = std::max(peak_bytes_, pool.bytes);
+  if (block_bytes > kFullSlab) return;
+  std::shift_right(recent_blocks_.begin(), recent_blocks_.end(), 1);
+  recent_blocks_.front() = block_bytes;
 }
 
 }  // namespace pinledger::detail

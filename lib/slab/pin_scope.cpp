@@ -32,6 +32,13 @@ const driver::Api& usable(const driver::Api& calls, driver::ContextRef owner) {
 
 }  // namespace
 
+void refuse_in_host_callback(driver::ContextRef owner) {
+  refuse_if_exiting();
+  driver::Id id = 0;
+  const driver::Result result = driver::api().cuCtxGetId(owner.handle, &id);
+  if (result == driver::kNotPermitted) driver::fail(result, "cuCtxGetId");
+}
+
 DriverTurn::DriverTurn(const driver::Api& calls, Patience patience)
     : lock_(os::process_local<Turns>().mutex, std::defer_lock), relaxed_(calls) {
   if (patience == Patience::waits) {

@@ -43,4 +43,8 @@ class PinScope {
 /// synchronisation, that leaves a graph capture unharmed. Throws as PinScope does.
 void wait_for_queued_work(driver::ContextRef context);
 
+/// Call it before waiting for another thread's pin or unpin, which may be waiting for this very
+/// callback. Throws DRIVER_ERROR or EXITING.
+void refuse_in_host_callback(driver::ContextRef owner);
+
 }  // namespace pinledger::slab

@@ -2,6 +2,7 @@
 #include "heap/range_allocator.hpp"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <thread>
 
@@ -20,26 +21,53 @@ Seat own_seat(RangeAllocator& ranges) {
   return seat;
 }
 
-TEST(Arenas, AThreadTakesAnEmptySlabFromAnotherBeforeItBorrowsAHole) {
+TEST(Arenas, AThreadThatKeepsWaitingMovesOut) {
+  cpu_set_t cpus;
+  ASSERT_EQ(::sched_getaffinity(0, sizeof cpus, &cpus), 0);
+  if (CPU_COUNT(&cpus) < 2) GTEST_SKIP() << "threads seldom meet on one CPU";
+  RangeAllocator ranges;
+  ranges.add_slab({kBase, 4_MiB}, {});
+  Seat seat;
+  for (int round = 0; round < 10'000; ++round) ranges.free(*ranges.allocate({1_MiB}, seat));
+  EXPECT_EQ(seat.home, 0);
+
+  const std::jthread rival([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) EXPECT_GT(ranges.largest_hole(), 0);
+  });
+  while (seat.home == 0) ranges.free(*ranges.allocate({1_MiB}, seat));
+  Extent* extent = ranges.allocate({1_MiB}, seat);
+  EXPECT_EQ(extent->arena, seat.home);
+}
+
+TEST(Arenas, AThreadBorrowsAHoleBeforeItTakesOverAnEmptySlab) {
   RangeAllocator ranges;
   Seat first;
   Seat second = own_seat(ranges);
   Extent* used = ranges.add_slab({kBase, 8_MiB}, first, Cut{2_MiB});
   ranges.add_slab({kBase + 8_MiB, 4_MiB}, first);
 
+  Extent* borrowed = ranges.allocate({4_MiB}, second);
+  EXPECT_EQ(borrowed->range().begin, kBase + 2_MiB);
+  EXPECT_EQ(borrowed->arena, first.home);
   Extent* taken = ranges.allocate({3_MiB}, second);
   EXPECT_EQ(taken->range().begin, kBase + 8_MiB);
   EXPECT_EQ(taken->arena, second.home);
-  Extent* borrowed = ranges.allocate({6_MiB}, second);
-  EXPECT_EQ(borrowed->range().begin, kBase + 2_MiB);
-  EXPECT_EQ(borrowed->arena, first.home);
-  EXPECT_EQ(ranges.allocate({2_MiB}, first), nullptr);
-  EXPECT_EQ(ranges.free_bytes(), 1_MiB);
+  EXPECT_EQ(ranges.allocate({3_MiB}, first), nullptr);
+  EXPECT_EQ(ranges.free_bytes(), 3_MiB);
 
   for (Extent* extent : {used, taken, borrowed}) ranges.free(*extent);
   EXPECT_TRUE(ranges.remove_slab(kBase));
   EXPECT_TRUE(ranges.remove_slab(kBase + 8_MiB));
   EXPECT_EQ(ranges.free_bytes(), 0);
+}
+
+TEST(Arenas, ASmallBlockLeavesAVeryLargeSlabEmptyIfAnotherArenaHasRoom) {
+  RangeAllocator ranges;
+  Seat seat = own_seat(ranges);
+  ranges.add_slab({kBase, 4_MiB}, {});
+  ranges.add_slab({kBase + 4_MiB, 256_MiB}, seat);
+  EXPECT_EQ(ranges.allocate({3_MiB}, seat)->range().begin, kBase);
+  EXPECT_EQ(ranges.allocate({3_MiB}, seat)->range().begin, kBase + 4_MiB);
 }
 
 TEST(Arenas, SlabsThatEndInAnotherArenaCostNoMetadata) {

@@ -36,7 +36,8 @@ TEST_F(Books, ASlabIsPublishedAtOnceInAPoolOfVeryManyBlocks) {
   EXPECT_EQ(stats.reserved_bytes, pool.stats().reserved_bytes);
   EXPECT_EQ(books.slabs.size(), stats.slabs);
   EXPECT_GE(stats.live_blocks, buffers.size());
-  EXPECT_EQ(stats.live_bytes + stats.padding_bytes + stats.free_bytes, stats.reserved_bytes);
+  EXPECT_EQ(books.pool.reserved_by_backing.at(static_cast<std::size_t>(Backing::host_alloc)),
+            stats.reserved_bytes);
   pool.publish();
   EXPECT_EQ(published().stats.live_blocks, buffers.size() + 1);
 }

@@ -1,6 +1,7 @@
 // How much a pool pins for what it is asked.
 #include <deque>
 #include <random>
+#include <thread>
 
 #include "support/pool_test.hpp"
 
@@ -9,9 +10,19 @@ namespace {
 
 class SimulatedGrowth : public SimulatedTest {
  protected:
+  void SetUp() override {
+    SimulatedTest::SetUp();
+    if (!IsSkipped()) settings().populates = false;
+  }
+
+  static std::vector<Buffer> keep(Pool& pool, std::size_t count, std::size_t bytes) {
+    std::vector<Buffer> buffers(count);
+    for (Buffer& buffer : buffers) buffer = pool.allocate(bytes);
+    return buffers;
+  }
+
   /// The books after `count` blocks of `least` to `most` bytes have passed through a queue.
   static Stats after_queue(std::size_t depth, int count, std::size_t least, std::size_t most) {
-    settings().populates = false;
     Pool pool({.headroom = 0});
     std::mt19937_64 random(1);
     std::deque<Buffer> queue;
@@ -33,6 +44,72 @@ TEST_F(SimulatedGrowth, BlocksOfOneSizeLeaveNoRoomUnusedAtTheEndsOfSlabs) {
     EXPECT_LT(over_live(stats.peak_reserved_bytes, stats), 1.1) << bytes;
     EXPECT_EQ(stats.total_allocated_bytes, 24 * bytes);
   }
+}
+
+TEST_F(SimulatedGrowth, OneLargerBlockDoesNotSetTheSizeOfAllLaterSlabs) {
+  Pool pool({.headroom = 0});
+  const Buffer embedding = pool.allocate(57_MiB);
+  const std::vector<Buffer> layers = keep(pool, 20, 33_MiB);
+  EXPECT_LT(over_live(pool.stats().reserved_bytes, pool.stats()), 1.1);
+}
+
+TEST_F(SimulatedGrowth, BlocksThatStayGetExactSlabsEvenAfterOneThatKeptGrowing) {
+  Pool pool({.headroom = 0});
+  for (std::size_t bytes = 70_MiB; bytes <= 250_MiB; bytes += 10_MiB)
+    pool.allocate(bytes).release();
+  const Buffer first = pool.allocate(130_MiB);
+  const std::uint64_t before = pool.stats().reserved_bytes;
+  const std::vector<Buffer> rest = keep(pool, 3, 130_MiB);
+  EXPECT_EQ(pool.stats().reserved_bytes - before, 3 * 130_MiB);
+}
+
+TEST_F(SimulatedGrowth, ARefusedRequestCostsThePoolNoneOfItsSlabs) {
+  Pool pool({.budget = 256_MiB});
+  const Buffer kept = pool.allocate(150_MiB);
+  keep(pool, 3, 30_MiB);
+  EXPECT_THAT(allocation_error(pool, 200_MiB), testing::StartsWith("over_budget"));
+  EXPECT_EQ(pool.stats().unpins, 0);
+}
+
+TEST_F(SimulatedGrowth, ACachedBlockDoesNotKeepALargeSlabFromItsNextUse) {
+  Pool pool;
+  pool.allocate(100_MiB).release();
+  std::thread([&] { pool.allocate(256).release(); }).join();
+  pool.allocate(100_MiB).release();
+  EXPECT_EQ(pool.stats().pins, 1);
+}
+
+TEST_F(SimulatedGrowth, AReservationAllowsForPadding) {
+  for (const auto& [count, bytes] : {std::pair{30'000U, 300U}, std::pair{2000U, 70'000U}}) {
+    Pool pool;
+    pool.reserve(std::size_t{count} * bytes, bytes);
+    const std::uint64_t pins = pool.stats().pins;
+    keep(pool, count, bytes);
+    EXPECT_EQ(pool.stats().pins, pins) << bytes;
+  }
+}
+
+TEST_F(SimulatedGrowth, AReservationReplacesEmptySlabsThatAreTooSmallForIt) {
+  Pool pool({.budget = 256_MiB});
+  keep(pool, 100, 1_MiB);
+  EXPECT_EQ(error_of([&] { pool.reserve(192_MiB, 64_MiB); }), "no error");
+}
+
+TEST_F(SimulatedGrowth, AHostCallbackNeverWaitsForTheUnpinThatWaitsForIt) {
+  select_gpu(0);
+  Pool pool({.max_spare = 0});
+  keep(pool, 4, 8_MiB);
+  const OwnStream stream;
+  std::atomic<bool> in_callback{false};
+  const std::jthread trimming([&] {
+    if (eventually([&] { return in_callback.load(); })) pool.trim();
+  });
+  stream.call_back([&] {
+    in_callback = true;
+    EXPECT_TRUE(eventually([] { return counts().waits_for_work > 0; }));
+    EXPECT_THAT(allocation_error(pool, 48_MiB), HasSubstr("in a host callback"));
+    EXPECT_THAT(error_of([&] { pool.trim(); }), HasSubstr("in a host callback"));
+  });
 }
 
 TEST_F(SimulatedGrowth, ASmallPoolGrowsByAQuarterAtATime) {

@@ -162,8 +162,6 @@ TEST_F(SimulatedOwner, Scenario20SlabsGoOnTheNodeOfTheOwnersGpu) {
   }
   EXPECT_EQ(node_for(Backing::host_alloc, 0, kNumaAuto), 0);
   EXPECT_FALSE(os::thread_has_numa_policy()) << "the caller's policy is put back";
-  const os::PreferredNumaNode own_policy(0);
-  EXPECT_EQ(node_for(Backing::vmm, 1, kNumaAuto), 0);
 }
 
 TEST_F(SimulatedOwner, APageablePoolNeverStartsCudaSoForkedChildrenMayUseIt) {

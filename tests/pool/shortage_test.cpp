@@ -106,16 +106,16 @@ TEST_F(SimulatedShortage, Scenario16ARefusedPinReleasesSpareSlabsAndRetriesAtThe
     settings().most_pinned_bytes = 70_MiB;
     Pool pool({.backing = backing});
     pool.allocate(40_MiB).release();
-    const Buffer large = pool.allocate(60_MiB);
+    const Buffer large = pool.allocate(64_MiB);
     const Buffer small = pool.allocate(6_MiB);  // a full slab would be refused
-    EXPECT_EQ(pool.stats().reserved_bytes, 66_MiB);
+    EXPECT_EQ(pool.stats().reserved_bytes, 70_MiB);
 
     const std::uint64_t resident = own_status("VmRSS");
     EXPECT_THAT(allocation_error(pool, 200_MiB),
                 AllOf(StartsWith("pin_refused"), HasSubstr("refused to pin 200 MiB"),
                       HasSubstr("CUDA_ERROR_OUT_OF_MEMORY")));
     EXPECT_LT(own_status("VmRSS"), resident + 100_MiB);
-    EXPECT_EQ(counts().pinned_bytes, 66_MiB);
+    EXPECT_EQ(counts().pinned_bytes, 70_MiB);
     EXPECT_EQ(counts().memory_handles, 0);
     EXPECT_TRUE(books_balance(pool));
   }

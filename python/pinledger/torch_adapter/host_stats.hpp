@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ATen/core/CachingHostAllocator.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -18,6 +19,7 @@ class HostStats {
   at::HostStats read(const pinledger_stats& books, at::HostStats previous) {
     const std::lock_guard lock(mutex_);
     const at::HostStats now = since_the_start(books);
+    if (reset_in_ != ::getpid()) at_reset_ = {};  // a forked child's own pool counts from zero
     // Its own figures for active blocks drift, so they are left out.
     at::HostStats stats = std::move(previous);
     stats.active_requests = stats.active_bytes = {};
@@ -35,6 +37,7 @@ class HostStats {
   void reset_accumulated(const pinledger_stats& books) {
     const std::lock_guard lock(mutex_);
     at_reset_ = since_the_start(books);
+    reset_in_ = ::getpid();
   }
 
   void reset_peaks() {
@@ -61,7 +64,8 @@ class HostStats {
     sum.peak = std::max(sum.peak, sum.current + now.peak);
     sum.current += now.current;
     sum.allocated += now.allocated - at_reset.allocated;
-    sum.freed += now.freed - at_reset.freed;
+    // A pinned range is live without having been allocated, which would make this fall.
+    sum.freed += std::max<std::int64_t>(now.freed - at_reset.freed, 0);
   }
 
   static void add(at::DurationStat& sum, const at::DurationStat& now,
@@ -86,6 +90,7 @@ class HostStats {
 
   std::mutex mutex_;
   at::HostStats at_reset_;
+  pid_t reset_in_ = 0;
   std::uint64_t most_blocks_seen_ = 0;
   std::uint64_t most_slabs_seen_ = 0;
 };
