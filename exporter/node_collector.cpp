@@ -47,13 +47,16 @@ void collect_pins(const audit::NodePins& pins, Families& out) {
   out.add(kExplained, {{"by", "driver"}}, pins.driver);
   out.add(kExplained, {{"by", "shared_files"}}, pins.shared_files);
   out.add(kExplained, {{"by", "rdma"}}, pins.rdma);
-  out.add(kUnattributed, {}, pins.unattributed);
 }
 
 }  // namespace
 
 void collect_node(const audit::Survey& survey, std::uint64_t ledgers_removed, Families& out) {
-  if (survey.pins) collect_pins(*survey.pins, out);
+  if (survey.pins) {
+    collect_pins(*survey.pins, out);
+    // The pins of processes that are out of sight would seem to be nobody's.
+    if (!survey.sees_only_some) out.add(kUnattributed, {}, survey.pins->unattributed);
+  }
   if (survey.folder_readable || survey.procfs_readable()) {
     out.add(kReserved, {}, audit::distinct_reserved_bytes(survey));
   }

@@ -90,8 +90,9 @@ std::vector<std::string> describe_node(const audit::Survey& survey) {
   }
   const audit::NodePins& pins = *survey.pins;
   lines.push_back(
-      fmt::format("Pins: {}, of which {} unattributed.", size_cell(pins.total),
-                  pins.unattributed ? size_cell(pins.unattributed) : "an unknown part is"));
+      fmt::format("Pins: {}, of which {} unattributed{}.", size_cell(pins.total),
+                  pins.unattributed ? size_cell(pins.unattributed) : "an unknown part is",
+                  survey.sees_only_some ? " or of processes out of sight" : ""));
   lines.push_back(fmt::format("      Pools {}, untracked {}, driver {}, shared files {}, RDMA {}.",
                               size_cell(pins.pools), size_cell(pins.untracked),
                               size_cell(pins.driver), size_cell(pins.shared_files),

@@ -76,7 +76,7 @@ void examine_pins(const std::vector<Survey>& looks, Findings& findings) {
   if (bytes < kWorthANotice) return;
   // A process that is ending loses its mappings before its pins.
   const bool cuda_may_run =
-      survey.in_container || std::any_of(looks.begin(), looks.end(), [](const Survey& look) {
+      survey.sees_only_some || std::any_of(looks.begin(), looks.end(), [](const Survey& look) {
         return look.count_of(&Sighting::has_context) > 0;
       });
   findings.push_back(

@@ -60,10 +60,11 @@ Survey take_survey(const os::System& system, const SurveyOptions& options) {
     process.workload = find_workload(procfs, pid, process.name, process.membership);
     survey.processes.push_back(std::move(process));
   }
+  const bool hides_init = procfs.own_pid() && sightings.find(1) == nullptr;
   survey.everyone = std::move(sightings.everyone);
   if (options.only) return survey;
 
-  survey.in_container = procfs.is_of_a_container();
+  survey.sees_only_some = hides_init || procfs.is_of_a_container();
   add_cgroups(system, survey);
   // Only what was pinned throughout, so that memory which came or went meanwhile is not nobody's.
   if (const auto pins_after = procfs.pin_counters(); pins_before && pins_after) {

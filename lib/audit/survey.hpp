@@ -96,7 +96,7 @@ struct Survey {
   std::uint64_t removed = 0;              ///< dead ledgers
   std::uint64_t reserved_over_limit = 0;  ///< in the ledgers that were skipped for that
   bool folder_readable = false;
-  bool in_container = false;  ///< so the node has processes that it can't see
+  bool sees_only_some = false;  ///< of the node's processes: in a container, or under hidepid
 
   [[nodiscard]] bool procfs_readable() const { return !everyone.empty(); }
   [[nodiscard]] std::size_t count_of(bool Sighting::*property) const;

@@ -1,5 +1,6 @@
 """Real programs, the exporter, Prometheus and Alertmanager, from a leak to its webhook."""
 
+import os
 import re
 import time
 import unittest
@@ -9,6 +10,8 @@ from monitoring.programs import Programs
 from monitoring.stack import running_stack
 from monitoring.story import our_alerts, work_until
 from project import BUILD, dashboards, panels_of, rule_groups
+
+NODES_PID_NAMESPACE = "pid:[4026531836]"
 
 
 class Live(unittest.TestCase):
@@ -82,14 +85,15 @@ class Live(unittest.TestCase):
         return chosen
 
     def test_every_query_of_the_dashboards_returns_data(self):
-        is_blind = self.query("pinledger_unreadable_processes > 0")
+        in_container = os.readlink("/proc/self/ns/pid") != NODES_PID_NAMESPACE
+        is_blind = in_container or self.query("pinledger_unreadable_processes > 0")
         for dashboard in dashboards():
             chosen = self.choices(dashboard)
             for panel in panels_of(dashboard):
                 for target in panel["targets"]:
                     with self.subTest(dashboard["uid"], panel=panel["title"], expr=target["expr"]):
                         if is_blind and "unattributed" in target["expr"]:
-                            self.skipTest("it needs root, to read every process")
+                            self.skipTest("it needs to read every process of the node")
                         self.assertTrue(self.query(fill(target["expr"], chosen)))
 
     def test_the_first_panel_shows_the_ledger_and_the_kernel_agreeing(self):

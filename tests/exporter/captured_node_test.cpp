@@ -92,6 +92,16 @@ TEST_F(CapturedNode, PinsOutsideThisContainerAreNoProblem) {
   end_processes([](const auto& name) { return name != "nocuda"; });
   node_.link("proc/1/ns/pid", "pid:[4026532999]");
   EXPECT_EQ(finding_in(report(), "unattributed")["severity"], "notice");
+  EXPECT_EQ(sum_of(scrape(), "pinledger_node_unattributed_bytes"), std::nullopt);
+}
+
+TEST_F(CapturedNode, PinsOfProcessesThatProcfsHidesAreNoProblem) {
+  end_processes([](const auto& name) { return name != "nocuda"; });
+  node_.link("proc/self", "872");
+  EXPECT_EQ(finding_in(report(), "unattributed")["severity"], "notice");
+  EXPECT_EQ(sum_of(scrape(), "pinledger_node_unattributed_bytes"), std::nullopt);
+  node_.write("proc/1/maps", "");
+  EXPECT_GT(sum_of(scrape(), "pinledger_node_unattributed_bytes"), 1_GiB);
 }
 
 TEST_F(CapturedNode, Scenario24AFileThatEightRanksRegisterIsCountedOnceAndExplained) {
