@@ -28,6 +28,7 @@ std::uint64_t resident_bytes(const Process& process) {
 struct Charged {
   std::uint64_t shared = 0;
   std::uint64_t anonymous = 0;
+  std::uint64_t either = 0;  ///< pinned ranges that no ledger lists
   DistinctBytes borrowed_files;
 
   void add(const Process& process) {
@@ -35,6 +36,9 @@ struct Charged {
     anonymous += process.reserved_bytes(Backing::huge_pages);
     if (process.outside) shared += process.outside->allocated + process.outside->driver_allocated;
     borrowed_files.add_borrowed(process);
+    const SlabSums unlisted = process.unlisted();
+    shared += unlisted.unreleased;
+    either += unlisted.reserved(Backing::registered);
     for (const FoundLedger& found : process.ledgers) {
       for (const ledger::SlabRecord& slab : found.books.slabs) {
         const bool unreleased = slab.state != ledger::SlabRecord::State::reserved;
@@ -51,10 +55,12 @@ struct Charged {
 CgroupBooks split_use(const Charged& charged, std::optional<std::uint64_t> shared,
                       std::optional<std::uint64_t> anonymous) {
   // The kernel's figures bound ours, so that an estimate can't make the use look higher than it is.
-  const std::uint64_t pinned_shared =
-      std::min(charged.shared + charged.borrowed_files.total(), shared.value_or(UINT64_MAX));
   const std::uint64_t pinned_anonymous =
-      std::min(charged.anonymous, anonymous.value_or(UINT64_MAX));
+      std::min(charged.anonymous + charged.either, anonymous.value_or(UINT64_MAX));
+  const std::uint64_t not_anonymous =
+      charged.either - os::minus_or_zero(pinned_anonymous, charged.anonymous);
+  const std::uint64_t pinned_shared = std::min(
+      charged.shared + charged.borrowed_files.total() + not_anonymous, shared.value_or(UINT64_MAX));
   CgroupBooks books;
   books.pinned = pinned_shared + pinned_anonymous;
   if (shared) books.shared = *shared - pinned_shared;

@@ -22,6 +22,11 @@ class Inheritance {
     for (const auto& [pid, mappings] : sightings_.mappings)
       sort_out(*sightings_.find(pid), mappings);
     for (const Heir& heir : heirs_) examine(heir);
+    // A pool's own figure has the unreleased slabs that it does not list.
+    for (auto& [pid, process] : processes_) {
+      process.unreleased_outside_pools =
+          os::minus_or_zero(process.unreleased_outside_pools, process.unlisted().unreleased);
+    }
   }
 
  private:

@@ -42,6 +42,10 @@ class Search {
   }
 
  private:
+  void note_unread(os::Pid pid) {
+    if (sightings_.find(pid)->has_context) processes_[pid].has_unread_ledger = true;
+  }
+
   void list_mapped(os::Pid pid, const os::Mappings& mappings) {
     for (const os::Mapping& mapping : mappings) {
       if (!file_name_of(mapping).starts_with(ledger::prefix_of(ledger::FileKind::ledger))) continue;
@@ -51,6 +55,7 @@ class Search {
       const bool reachable = status && status->id.inode == mapping.file.inode;
       if (!reachable && !candidates_.contains(mapping.file)) {
         ++survey_.skipped[Skip::unreadable];
+        note_unread(pid);
         continue;
       }
       Candidate& candidate = candidates_[reachable ? status->id : mapping.file];
@@ -79,6 +84,9 @@ class Search {
     const auto opened = ledger::Reader::open(candidate.path);
     if (const auto* refusal = std::get_if<ledger::Refusal>(&opened)) {
       if (const auto reason = reason_to_skip(*refusal)) ++survey_.skipped[*reason];
+      if (*refusal == ledger::Refusal::unreadable || *refusal == ledger::Refusal::newer_version) {
+        for (const os::Pid pid : candidate.mapped_by) note_unread(pid);
+      }
       return;
     }
     const auto& reader = std::get<ledger::Reader>(opened);
@@ -99,6 +107,7 @@ class Search {
     } else if (process.ledgers.size() == kMostLedgersPerProcess) {
       ++survey_.skipped[Skip::over_limit];
       survey_.reserved_over_limit += found.books.stats.reserved_bytes;
+      process.over_limit.add_all(found.books);
     } else {
       process.ledgers.push_back(std::move(found));
     }

@@ -56,6 +56,7 @@ std::uint64_t distinct_shared_file_bytes(const Survey& survey) {
 
 NodePins explain_pins(std::uint64_t total, const Survey& survey) {
   NodePins pins{.total = total, .unattributed = {}};
+  bool knows_all = survey.procfs_readable() && survey.count_of(&Sighting::forbidden) == 0;
   for (const Sighting& seen : survey.everyone) pins.rdma += seen.rdma_bytes.value_or(0);
   for (const Process& process : survey.processes) {
     for (const Backing backing : {Backing::host_alloc, Backing::huge_pages, Backing::registered}) {
@@ -68,6 +69,7 @@ NodePins explain_pins(std::uint64_t total, const Survey& survey) {
       }
     }
     if (!process.outside) continue;
+    knows_all = knows_all && !process.outside->in_doubt;
     pins.untracked += process.outside->allocated;
     pins.driver += process.outside->driver_allocated;
     if (process.watch) {
@@ -86,9 +88,7 @@ NodePins explain_pins(std::uint64_t total, const Survey& survey) {
     *part = std::min(*part, left);
     left -= *part;
   }
-  if (survey.procfs_readable() && survey.count_of(&Sighting::forbidden) == 0) {
-    pins.unattributed = left;
-  }
+  if (knows_all) pins.unattributed = left;
   return pins;
 }
 

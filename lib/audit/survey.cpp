@@ -11,22 +11,28 @@ std::uint64_t Process::sum_of(std::uint64_t Stats::*figure) const {
 }
 
 std::uint64_t Process::reserved_bytes(Backing backing) const {
-  std::uint64_t sum = 0;
+  std::uint64_t sum = over_limit.reserved(backing);
   for (const FoundLedger& found : ledgers) {
     sum += found.books.pool.reserved_by_backing.at(static_cast<std::size_t>(backing));
   }
   return sum;
 }
 
+SlabSums Process::unlisted() const {
+  SlabSums sums = over_limit;
+  for (const FoundLedger& found : ledgers) sums.add_omitted(found.books);
+  return sums;
+}
+
 std::optional<std::uint64_t> Process::untracked_bytes() const {
   if (watch) return watch->books.stats.live_bytes;
-  if (outside) return outside->allocated + outside->unpaged;
+  if (outside && !outside->in_doubt) return outside->allocated + outside->unpaged;
   return std::nullopt;
 }
 
 std::optional<std::uint64_t> Process::unreleased_bytes() const {
   if (ledgers.empty() && !outside) return std::nullopt;
-  return sum_of(&Stats::unreleased_bytes) + unreleased_outside_pools;
+  return sum_of(&Stats::unreleased_bytes) + over_limit.unreleased + unreleased_outside_pools;
 }
 
 std::size_t Survey::count_of(bool Sighting::*property) const {

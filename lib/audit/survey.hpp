@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "audit/sighting.hpp"
+#include "audit/slab_sums.hpp"
 #include "audit/workload.hpp"
 #include "ledger/encoding.hpp"
 #include "os/system.hpp"
@@ -33,6 +34,7 @@ struct OutsidePools {
   std::uint64_t driver_allocated = 0;
   std::uint64_t driver_unpaged = 0;
   os::Mappings shared_files;  ///< which it may have registered
+  bool in_doubt = false;      ///< slabs with no known address may be among these mappings
 
   [[nodiscard]] std::uint64_t driver_bytes() const { return driver_allocated + driver_unpaged; }
 };
@@ -45,6 +47,8 @@ struct Process {
   std::string membership;  ///< its cgroup file in procfs
   std::string cgroup;      ///< the one whose limit binds it
   std::vector<FoundLedger> ledgers;
+  SlabSums over_limit;  ///< of its pools past kMostLedgersPerProcess
+  bool has_unread_ledger = false;
   std::optional<FoundLedger> watch;  ///< the books of `pinledger run`
   std::optional<OutsidePools> outside;
   std::vector<Holder> holders;
@@ -53,6 +57,8 @@ struct Process {
   [[nodiscard]] os::Pid pid() const { return seen.pid; }
   [[nodiscard]] std::uint64_t sum_of(std::uint64_t Stats::*figure) const;
   [[nodiscard]] std::uint64_t reserved_bytes(Backing backing) const;
+  /// The slabs that are in no list of `ledgers`.
+  [[nodiscard]] SlabSums unlisted() const;
   [[nodiscard]] std::optional<std::uint64_t> untracked_bytes() const;
   [[nodiscard]] std::optional<std::uint64_t> unreleased_bytes() const;
 };
@@ -77,7 +83,7 @@ struct NodePins {
   std::uint64_t driver = 0;
   std::uint64_t rdma = 0;
   std::uint64_t shared_files = 0;
-  /// Absent if a process could not be read, since its memory would seem to be nobody's.
+  /// Absent if a process could not be read in full, since its memory would seem to be nobody's.
   std::optional<std::uint64_t> unattributed;
 };
 

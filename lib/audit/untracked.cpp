@@ -32,7 +32,15 @@ std::uint64_t count_contexts(const os::Mappings& mappings) {
   return std::max<std::size_t>(gpus.size(), 1);
 }
 
-OutsidePools estimate(const os::Mappings& mappings, const PoolSlabs& slabs) {
+/// Takes up to `bytes` out of `from`, and returns the rest of them.
+std::uint64_t take(std::uint64_t bytes, std::uint64_t& from) {
+  const std::uint64_t taken = std::min(bytes, from);
+  from -= taken;
+  return bytes - taken;
+}
+
+OutsidePools estimate(const os::Mappings& mappings, const Process& process) {
+  const PoolSlabs slabs(process);
   OutsidePools outside;
   std::uint64_t chunks = 0;
   for (const os::Mapping& mapping : host_allocations(mappings)) {
@@ -45,11 +53,22 @@ OutsidePools estimate(const os::Mappings& mappings, const PoolSlabs& slabs) {
       outside.shared_files.push_back(mapping);
     }
   }
+  const SlabSums unlisted = process.unlisted();
+  take(take(unlisted.reserved(Backing::host_alloc), outside.allocated), chunks);
+  take(unlisted.reserved(Backing::vmm), outside.unpaged);
+
   const std::uint64_t contexts = count_contexts(mappings);
   outside.driver_allocated = std::min(chunks, contexts * kDriverAllocated);
   outside.allocated += chunks - outside.driver_allocated;
   outside.driver_unpaged = std::min(outside.unpaged, contexts * kDriverUnpaged);
   outside.unpaged -= outside.driver_unpaged;
+
+  // Only their addresses could tell whether these are in what is left. No sum may have them twice.
+  const std::uint64_t unplaced = unlisted.reserved(Backing::registered) +
+                                 unlisted.reserved(Backing::pageable) + unlisted.unreleased;
+  outside.in_doubt =
+      (unplaced > 0 || process.has_unread_ledger) && outside.allocated + outside.unpaged > 0;
+  take(unplaced, outside.allocated);
   return outside;
 }
 
@@ -59,7 +78,7 @@ void add_cuda_processes(const Sightings& sightings, ProcessesByPid& processes) {
   for (const Sighting& seen : sightings.everyone) {
     if (seen.has_context) {
       Process& process = processes[seen.pid];
-      process.outside = estimate(sightings.mappings.at(seen.pid), PoolSlabs(process));
+      process.outside = estimate(sightings.mappings.at(seen.pid), process);
     } else if (seen.maps_readable && processes.contains(seen.pid)) {
       processes[seen.pid].outside.emplace();
     }

@@ -80,6 +80,16 @@ std::optional<Section> take_section(std::string_view& bytes) {
   return section;
 }
 
+/// If not all fit, the unreleased go first: no total says what keeps them, or on which backing.
+void append_slabs(std::string& bytes, const std::vector<SlabRecord>& slabs) {
+  if (slabs.size() <= kMostSlabs) return append<SlabRecord>(bytes, Kind::slabs, slabs, kMostSlabs);
+  std::vector<SlabRecord> ordered = slabs;
+  std::stable_partition(ordered.begin(), ordered.end(), [](const SlabRecord& slab) {
+    return slab.state != SlabRecord::State::reserved;
+  });
+  append<SlabRecord>(bytes, Kind::slabs, ordered, kMostSlabs);
+}
+
 }  // namespace
 
 std::string encode(const Books& books) {
@@ -90,7 +100,7 @@ std::string encode(const Books& books) {
   append<PoolRecord>(bytes, Kind::pool, {&pool, 1});
   append<Stats>(bytes, Kind::stats, {&books.stats, 1});
   append<TagRecord>(bytes, Kind::tags, books.tags, kMostTags);
-  append<SlabRecord>(bytes, Kind::slabs, books.slabs, kMostSlabs);
+  append_slabs(bytes, books.slabs);
   const SiteTables tables = flatten(books.sites);
   append<SiteRecord>(bytes, Kind::sites, tables.sites, kMostSites);
   append<FrameRecord>(bytes, Kind::frames, tables.frames, SiteTables::kMostFrameRecords);
