@@ -9,7 +9,7 @@
 
 #include "exporter/command/commands.hpp"
 #include "exporter/command/report.hpp"
-#include "ledger/reader.hpp"
+#include "ledger/layout.hpp"
 #include "ledger/watch_tags.hpp"
 #include "os/cleanup.hpp"
 #include "os/text.hpp"
@@ -83,12 +83,9 @@ int run_to_end(std::vector<std::string> command) {
   }
 }
 
-/// True if there is a problem. What was in the folder `before` is of other runs.
-bool report_run(const std::string& folder, const std::vector<std::string>& before) {
-  audit::Records records = audit::read_records(folder);
-  std::erase_if(records.records, [&](const audit::Record& record) {
-    return std::binary_search(before.begin(), before.end(), record.path);
-  });
+/// True if there is a problem.
+bool report_run(const std::string& folder, const std::string& run_id) {
+  const audit::Records records = audit::read_records(folder, run_id);
   if (records.records.empty()) {
     std::cerr
         << "pinledger: no process was watched. None initialised CUDA, or a profiler took over "
@@ -125,11 +122,11 @@ int run_watched(const RunOptions& options) {
     std::error_code ignored;
     if (!options.record) fs::remove_all(folder, ignored);
   });
-  const auto before =
-      ledger::list_files(folder, ledger::FileKind::record).value_or(std::vector<std::string>{});
+  const std::string run_id = ledger::new_run_id();
   // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread
   ::setenv(kInjectionVariable, library.c_str(), 1);
   ::setenv(ledger::kWatchFolderVariable, folder.c_str(), 1);
+  ::setenv(ledger::kRunVariable, run_id.c_str(), 1);
   // NOLINTEND(concurrency-mt-unsafe)
 
   int status = 0;
@@ -139,7 +136,7 @@ int run_watched(const RunOptions& options) {
     std::cerr << "pinledger: " << error.what() << '\n';
     return error.code().value() == ENOENT ? 127 : 126;  // as a shell does
   }
-  const bool has_problem = report_run(folder, before);
+  const bool has_problem = report_run(folder, run_id);
   if (WIFSIGNALED(status)) return 128 + WTERMSIG(status);
   return WEXITSTATUS(status) == 0 && has_problem ? options.error_exitcode : WEXITSTATUS(status);
 }

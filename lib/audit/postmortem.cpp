@@ -26,8 +26,7 @@ std::variant<Record, const char*> read_record(const std::string& path) {
                  os::printable(process.workload.view()), os::printable(process.rank.view()),
                  reader.status().user},
                 lives ? Record::Fate::running : Record::Fate::killed,
-                {},
-                path};
+                {}};
   if (!lives && books->pool.ended != 0) record.fate = Record::Fate::pool_ended;
   if (!lives && process.exited != 0) record.fate = Record::Fate::exited;
   record.books = std::move(*books);
@@ -182,7 +181,7 @@ void find_live_blocks(const Record& record, Finding::Severity severity, Findings
 
 }  // namespace
 
-Records read_records(const std::string& path) {
+Records read_records(const std::string& path, std::string_view run_id) {
   auto files = ledger::list_files(path, ledger::FileKind::record);
   if (!files && errno != ENOTDIR) {
     const std::string reason = os::describe_errno(errno);
@@ -190,6 +189,7 @@ Records read_records(const std::string& path) {
   }
   Records found;
   for (const std::string& file : files.value_or(std::vector{path})) {
+    if (!file.ends_with(run_id)) continue;
     auto outcome = read_record(file);
     if (auto* record = std::get_if<Record>(&outcome)) {
       found.records.push_back(std::move(*record));

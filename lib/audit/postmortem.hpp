@@ -11,7 +11,6 @@ struct Record {
   Subject subject;
   Fate fate = Fate::running;
   ledger::Books books;  ///< with its process, and at least one moment
-  std::string path;
 };
 
 struct Records {
@@ -20,7 +19,8 @@ struct Records {
 };
 
 /// Takes a folder or one record. Throws Error(INVALID_ARGUMENT) if there is neither.
-Records read_records(const std::string& path);
+/// With a `run_id`, it reads only the records of that run.
+Records read_records(const std::string& path, std::string_view run_id = "");
 
 /// `live_at_exit` is for a pool's blocks, which many programs leave to the end on purpose.
 Findings examine_records(const Records& records,

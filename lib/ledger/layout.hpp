@@ -59,6 +59,11 @@ inline constexpr const char* kPublisherThread = "pinledger-books";
 /// PINLEDGER_DIR, or /dev/shm.
 std::string directory();
 
+/// Holds a number in hexadecimal, with which `pinledger run` has the names of its records end.
+inline constexpr const char* kRunVariable = "PINLEDGER_WATCH_RUN";
+/// A value for it that no other run has.
+std::string new_run_id();
+
 // For a new file of this process's.
 std::string new_file_name(FileKind kind);
 Header new_header(FileKind kind, const os::Procfs& procfs);

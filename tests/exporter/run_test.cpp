@@ -4,6 +4,8 @@
 #include <csignal>
 
 #include "exporter/exporter_test.hpp"
+#include "ledger/reader.hpp"
+#include "support/report.hpp"
 
 namespace pinledger::test {
 namespace {
@@ -16,6 +18,12 @@ class SimulatedRun : public ExporterTest {
   }
   static std::vector<std::string> watched(std::vector<std::string> command) {
     command.insert(command.begin(), {built("bin/pinledger"), "run", "--error-exitcode", "9", "--"});
+    return command;
+  }
+  static std::vector<std::string> recorded(const TempDir& folder,
+                                           std::vector<std::string> command) {
+    command = watched(std::move(command));
+    command.insert(command.begin() + 2, {"--record", folder.path()});
     return command;
   }
   /// The report must have `words`, and the place that the program printed.
@@ -61,6 +69,27 @@ TEST_F(SimulatedRun, FollowsChildrenAndPassesOnArgumentsAndTheExitStatus) {
   EXPECT_THAT(ending.output,
               AllOf(HasSubstr("[a,b] -- -h\n"), HasSubstr("seen: 2"), HasSubstr("1 problem")));
   EXPECT_EQ(run(watched({ledgers_.path("missing")})).status, 127);
+}
+
+TEST_F(SimulatedRun, ReportsOnlyItsOwnRecordsInASharedFolder) {
+  const TempDir folder;
+  Child careful(recorded(folder, {built("bin/careless"), "careful", "wait"}));
+  ASSERT_NE(careful.read_line(), "");
+  const Child::Ending leaky = run(recorded(folder, {built("bin/careless"), "leak", "pool"}));
+  EXPECT_THAT(leaky.output, AllOf(HasSubstr("seen: 1."), HasSubstr("2 problems found")));
+  folder.write("pinledger-record.1.damaged", "");
+
+  const Child::Ending ending = careful.finish();
+  EXPECT_EQ(ending.status, 0);
+  EXPECT_THAT(ending.output, HasSubstr("seen: 1. No problem found."));
+  EXPECT_EQ(json_report({"--from", folder.path()})["records"].size(), 4);
+}
+
+TEST_F(SimulatedRun, CallsThatChangeNoFigureDoNotWriteTheRecord) {
+  const TempDir folder;
+  EXPECT_EQ(run(recorded(folder, {built("bin/careless"), "remap"})).status, 0);
+  const auto record = ledger::Reader::open(folder.files().at(0), ledger::FileKind::record);
+  EXPECT_LT(std::get<ledger::Reader>(record).header().sequence, 100);
 }
 
 TEST_F(SimulatedRun, LeavesTheProgramsArgumentsAloneWithNoDashesBeforeIt) {

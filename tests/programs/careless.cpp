@@ -36,6 +36,25 @@ void use_virtual_memory(bool unmaps) {
   if (unmaps) call_driver("cuMemUnmap", address, kBytes);
 }
 
+/// Maps and unmaps over and over, as PyTorch's expandable segments do.
+void remap() {
+  const std::array<int, 8> on_host{1, 0, 3, 0};
+  std::uint64_t address = 0;
+  std::uint64_t host = 0;
+  call_driver("cuMemAddressReserve", &address, 2_MiB, kZero, kZero, kZero);
+  call_driver("cuMemCreate", &host, 2_MiB, on_host.data(), kZero);
+  for (int round = 0; round < 200; ++round) {
+    // The stand-in has no device memory. Its handles are descriptors, so this one is as unknown.
+    const auto device = static_cast<std::uint64_t>(::dup(static_cast<int>(host)));
+    for (const std::uint64_t handle : {host, device}) {
+      call_driver("cuMemMap", address, 2_MiB, kZero, handle, kZero);
+      call_driver("cuMemUnmap", address, 2_MiB);
+    }
+    call_driver("cuMemRelease", device);
+  }
+  call_driver("cuMemRelease", host);
+}
+
 void be_careful() {
   void* memory = nullptr;
   call_driver("cuMemHostAlloc", &memory, kBytes, kFlags);
@@ -76,6 +95,7 @@ void take_step(const std::string& step) {
   if (step == "leak") AT_FAULT(call_driver("cuMemHostAlloc", &memory, kBytes, kFlags));
   if (step == "pool") AT_FAULT(std::ignore = pinledger::default_pool().allocate(1_KiB).detach());
   if (step == "vmm") use_virtual_memory(false);
+  if (step == "remap") remap();
   if (step == "register" || step == "unmap") {
     AT_FAULT(call_driver("cuMemHostRegister", memory = map_private(), kBytes, kFlags));
     if (step == "unmap") ::munmap(memory, kBytes);
