@@ -10,12 +10,14 @@ void PinBook::count(const Pin& pin) {
   Sum& sum = sums_[{pin.tag, pin.stack}];
   sum.bytes += pin.range.bytes;
   ++sum.calls;
+  ++revision_;
 }
 
 void PinBook::uncount(const Pin& pin) {
   const auto sum = sums_.find({pin.tag, pin.stack});
   sum->second.bytes -= pin.range.bytes;
   if (--sum->second.calls == 0) sums_.erase(sum);
+  ++revision_;
 }
 
 void PinBook::add(Pin pin) {

@@ -35,6 +35,8 @@ class PinBook {
   void unmap(os::Range range);
 
   [[nodiscard]] ledger::Books books() const;
+  /// Rises whenever books() changes.
+  [[nodiscard]] std::uint64_t revision() const { return revision_; }
 
  private:
   struct Sum {
@@ -50,6 +52,7 @@ class PinBook {
   std::multimap<std::uint64_t, std::shared_ptr<Pin>> handles_;
   std::map<os::Address, std::shared_ptr<Pin>> mappings_;
   std::map<std::pair<ledger::WatchTag, Stack>, Sum> sums_;
+  std::uint64_t revision_ = 0;
 };
 
 }  // namespace pinledger::watch

@@ -50,8 +50,9 @@ ledger::Books Watcher::books() const {
 void Watcher::change(const std::function<void(PinBook&)>& work) {
   if (mark_.inherited()) return;
   const std::lock_guard lock(mutex_);
+  const std::uint64_t before = book_.revision();
   work(book_);
-  recorder_.write(books());
+  if (book_.revision() != before) recorder_.write(books());
 }
 
 void Watcher::refresh() {
@@ -65,10 +66,10 @@ void Watcher::refresh() {
 void Watcher::end() {
   if (mark_.inherited()) return;
   worker_.stop(std::chrono::milliseconds(500));
-  change([&](PinBook& book) {
-    book.check_registrations();
-    ledger_.reset();
-  });
+  const std::lock_guard lock(mutex_);
+  book_.check_registrations();
+  ledger_.reset();
+  recorder_.write(books());
 }
 
 Stack Watcher::caller() {

@@ -11,8 +11,8 @@
 namespace pinledger::watch {
 
 /// Keeps the process's PinBook in a record, which `pinledger run` reads afterwards, and in a
-/// ledger, which the exporter reads meanwhile. The record is written at every change, so it is
-/// exact however the process ends. Thread-safe.
+/// ledger, which the exporter reads meanwhile. The record is written whenever a figure changes, so
+/// it is exact however the process ends. Thread-safe.
 class Watcher {
  public:
   /// `obstacle` says why nothing can be watched, or is empty. Throws Error(SYSTEM_ERROR).
