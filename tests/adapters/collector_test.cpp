@@ -31,5 +31,41 @@ TEST_F(Collector, PublishesItsOwnProcessAloneAndLeavesTheLedgersAlive) {
   EXPECT_EQ(sum_of(node, "pinledger_tag_live_bytes", {pid_label(other.pid())}), 700);
 }
 
+TEST_F(Collector, PublishesAForkedChildsOwnPoolsThere) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers can't start a thread after a fork beside other threads";
+#endif
+  Pool parents({.backing = Backing::pageable});
+  const Buffer block = parents.allocate(5000);
+  parents.publish();
+  auto collector = make_collector();
+  const auto scrape = [&] { return prometheus::TextSerializer().Serialize(collector->Collect()); };
+  ASSERT_EQ(sum_of(scrape(), "pinledger_tag_live_bytes"), 5000);
+
+  Child child([&] {
+    ::alarm(40);
+    Pool pool({.backing = Backing::pageable});
+    const Buffer own = pool.allocate(700);
+    pool.publish();
+    if (sum_of(scrape(), "pinledger_tag_live_bytes", {pid_label(::getpid())}) != 700) return 1;
+    if (!eventually([&] { return sum_of(scrape(), "pinledger_os_resident_known") == 1; })) return 2;
+    collector.reset();
+    return 0;
+  });
+  EXPECT_EQ(child.finish().status, 0);
+  EXPECT_EQ(sum_of(scrape(), "pinledger_tag_live_bytes"), 5000);
+}
+
+TEST_F(Collector, CanBeDroppedInAForkedChild) {
+  auto collector = make_collector();
+  ::usleep(100'000);  // until its thread waits
+  Child child([&] {
+    ::alarm(10);
+    collector.reset();
+    return 0;
+  });
+  EXPECT_EQ(child.finish().status, 0);
+}
+
 }  // namespace
 }  // namespace pinledger::test
