@@ -16,8 +16,18 @@ Scraper::Scraper(const os::System& system, std::string ledger_folder, Residency 
   }
 }
 
+audit::Survey Scraper::take_survey() const {
+  std::unique_lock lock(mutex_);
+  const audit::FirstSights earlier = first_sights_;
+  lock.unlock();
+  audit::Survey survey = audit::take_survey(system_, options_, earlier);
+  lock.lock();
+  first_sights_ = survey.first_sights;
+  return survey;
+}
+
 std::vector<prometheus::MetricFamily> Scraper::Collect() const {
-  const auto survey = std::make_shared<audit::Survey>(audit::take_survey(system_, options_));
+  const auto survey = std::make_shared<audit::Survey>(take_survey());
   if (monitor_) {
     monitor_->follow(survey);
   } else {

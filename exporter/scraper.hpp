@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 
 #include <prometheus/collectable.h>
 
@@ -25,11 +26,15 @@ class Scraper : public prometheus::Collectable {
   [[nodiscard]] std::string text() const;
 
  private:
+  [[nodiscard]] audit::Survey take_survey() const;
+
   os::System system_;
   audit::SurveyOptions options_;
   mutable audit::ResidencyCache cache_;
   std::unique_ptr<ResidencyMonitor> monitor_;
   mutable std::atomic<std::uint64_t> ledgers_removed_{0};
+  mutable std::mutex mutex_;
+  mutable audit::FirstSights first_sights_;  // under the mutex
 };
 
 }  // namespace pinledger::exporter

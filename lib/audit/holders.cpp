@@ -15,10 +15,11 @@ struct Heir {
 
 class Inheritance {
  public:
-  Inheritance(const os::Procfs& procfs, const Sightings& sightings, ProcessesByPid& processes)
-      : procfs_(procfs), sightings_(sightings), processes_(processes) {}
+  Inheritance(const os::Procfs& procfs, const Sightings& sightings, const FirstSights& earlier,
+              ProcessesByPid& processes)
+      : procfs_(procfs), sightings_(sightings), earlier_(earlier), processes_(processes) {}
 
-  void run() && {
+  FirstSights run() && {
     for (const auto& [pid, mappings] : sightings_.mappings)
       sort_out(*sightings_.find(pid), mappings);
     for (const Heir& heir : heirs_) examine(heir);
@@ -27,6 +28,7 @@ class Inheritance {
       process.unreleased_outside_pools =
           os::minus_or_zero(process.unreleased_outside_pools, process.unlisted().unreleased);
     }
+    return std::move(first_sights_);
   }
 
  private:
@@ -43,12 +45,28 @@ class Inheritance {
       return;
     }
     heirs_.push_back({&seen, host_allocations(mappings)});
+    if (!birth) return;
+    const FirstSight& first = first_sights_[seen.pid] = first_sight(seen.pid, *birth, mappings);
     for (const os::Mapping& mapping : heirs_.back().mappings) {
       // What was made after its fork is its own, also in the children that it has forked since.
-      if (birth && procfs_.made_unix_ms(seen.pid, mapping) > birth->by_unix_ms) {
+      if (!first.files.contains(mapping.file) ||
+          procfs_.made_unix_ms(seen.pid, mapping) > birth->by_unix_ms) {
         accounted_for_.insert(mapping.file);
       }
     }
+  }
+
+  [[nodiscard]] FirstSight first_sight(os::Pid pid, const os::Birth& birth,
+                                       const os::Mappings& mappings) const {
+    // Two readings of one birth differ by rounding, and two births by a clock tick at least.
+    constexpr std::uint64_t kRoundingMs = 3;
+    if (const auto known = earlier_.find(pid); known != earlier_.end()) {
+      const auto [low, high] = std::minmax(known->second.born_unix_ms, birth.by_unix_ms);
+      if (high - low <= kRoundingMs) return known->second;
+    }
+    FirstSight sight{birth.by_unix_ms, {}};
+    for (const os::Mapping& mapping : mappings) sight.files.insert(mapping.file);
+    return sight;
   }
 
   /// The process that pinned what the heir maps. Absent if it has ended.
@@ -90,7 +108,9 @@ class Inheritance {
 
   const os::Procfs& procfs_;
   const Sightings& sightings_;
+  const FirstSights& earlier_;
   ProcessesByPid& processes_;
+  FirstSights first_sights_;
   std::vector<Heir> heirs_;
   std::map<os::FileId, os::Pid> pinned_by_;
   std::set<os::FileId> accounted_for_;  // in use, never pinned, or given to a holder already
@@ -98,8 +118,9 @@ class Inheritance {
 
 }  // namespace
 
-void add_holders(const os::Procfs& procfs, const Sightings& sightings, ProcessesByPid& processes) {
-  Inheritance(procfs, sightings, processes).run();
+FirstSights add_holders(const os::Procfs& procfs, const Sightings& sightings,
+                        const FirstSights& earlier, ProcessesByPid& processes) {
+  return Inheritance(procfs, sightings, earlier, processes).run();
 }
 
 }  // namespace pinledger::audit

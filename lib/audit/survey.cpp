@@ -46,7 +46,8 @@ const Process* Survey::find(os::Pid pid) const {
   return found != processes.end() && found->pid() == pid ? &*found : nullptr;
 }
 
-Survey take_survey(const os::System& system, const SurveyOptions& options) {
+Survey take_survey(const os::System& system, const SurveyOptions& options,
+                   const FirstSights& earlier) {
   const os::Procfs procfs(system.procfs);
   Survey survey;
   const auto pins_before = procfs.pin_counters();
@@ -57,7 +58,7 @@ Survey take_survey(const os::System& system, const SurveyOptions& options) {
   ProcessesByPid processes = search_ledgers(procfs, in_folder, sightings, options.detail, survey);
   add_cuda_processes(sightings, processes);
   // Seen without its parent, a child would seem to hold all that it inherited.
-  if (!options.only) add_holders(procfs, sightings, processes);
+  if (!options.only) survey.first_sights = add_holders(procfs, sightings, earlier, processes);
   for (auto& [pid, process] : processes) {
     if (const Sighting* seen = sightings.find(pid)) process.seen = *seen;
     process.seen.pid = pid;

@@ -15,7 +15,8 @@ ProcessesByPid search_ledgers(const os::Procfs& procfs, const std::vector<std::s
 /// Adds the CUDA processes, with their memory outside pools.
 void add_cuda_processes(const Sightings& sightings, ProcessesByPid& processes);
 /// Gives what only forked children still map to the process that freed it.
-void add_holders(const os::Procfs& procfs, const Sightings& sightings, ProcessesByPid& processes);
+FirstSights add_holders(const os::Procfs& procfs, const Sightings& sightings,
+                        const FirstSights& earlier, ProcessesByPid& processes);
 void add_cgroups(const os::System& system, Survey& survey);
 NodePins explain_pins(std::uint64_t total, const Survey& survey);
 

@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "exporter/exporter_test.hpp"
+#include "exporter/scraper.hpp"
 #include "support/report.hpp"
 
 namespace pinledger::test {
@@ -64,6 +65,24 @@ TEST_F(CapturedNode, AProgramThatHasOnlyOpenedTheDriverHoldsNothing) {
   };
   EXPECT_EQ(unreleased_with_flags(0x400040), 544_MiB) << "forked";
   EXPECT_EQ(unreleased_with_flags(0x400000), std::nullopt) << "started by exec";
+}
+
+TEST_F(CapturedNode, WhatAChildMapsAfterItWasFirstSeenIsItsOwn) {
+  const exporter::Scraper scraper({.procfs = node_.path("proc")}, ledgers_.path(),
+                                  exporter::Scraper::Residency::read_each_time);
+  const auto unreleased = [&](unsigned born, const std::string& maps) {
+    node_.write("proc/926/stat", os::concat("926 (holder) S 870 9 9 0 -1 ", 0x400040,
+                                            " 0 0 0 0 0 0 0 0 20 0 1 0 ", born, " 0\n"));
+    node_.write("proc/926/maps", maps);
+    return sum_of(scraper.text(), "pinledger_unreleased_bytes");
+  };
+  const std::string inherited = os::read_file(node_.path("proc/926/maps")).value();
+  const std::string grown =
+      "10000000-20000000 rw-s 00000000 00:01 999999 /dev/zero (deleted)\n" + inherited;
+  EXPECT_EQ(unreleased(5000, inherited), 512_MiB);
+  EXPECT_EQ(unreleased(5000, grown), 512_MiB);
+  EXPECT_EQ(unreleased(5000, grown), 512_MiB) << "it is remembered";
+  EXPECT_EQ(unreleased(5001, grown), 768_MiB) << "another child with that pid";
 }
 
 TEST_F(CapturedNode, AProcessWhoseMainThreadHasEndedIsStillSeen) {
