@@ -74,7 +74,7 @@ def nanoseconds_per_call(call: Callable[[], object], calls: int) -> float:
 def single_calls() -> dict[str, Figures]:
     target = torch.empty(1024, device="cuda")
     empty = partial(torch.empty, pin_memory=True)
-    calls = {
+    calls: dict[str, tuple[Callable[[], object], int]] = {
         "torch.empty, 4 KiB, ns": (partial(empty, 1024), 10_000),
         "torch.empty, 4 MiB, ns": (partial(empty, MiB), 10_000),
         "torch.empty and a copy, 4 KiB, ns": (
