@@ -69,23 +69,31 @@ void* Heap::begin_large(ThreadCache& cache, Extent* extent, const Request& reque
                     request.stamp);
 }
 
-[[gnu::flatten]] void Heap::free_large(ThreadCache& cache, Extent& extent, Record record) noexcept {
-  cache.tally.count_free(extent.bytes(), record.padding(), meter_);
-  recycle_large(extent);
+[[gnu::flatten]] bool Heap::try_free_large(ThreadCache& cache, Extent* extent,
+                                           os::Address address) noexcept {
+  if (extent == nullptr || extent->begin != address || extent->slot.has_attachment()) return false;
+  const std::optional<Record> record = extent->slot.end_life(Record());
+  if (!record) return false;
+  cache.tally.count_free(extent->bytes(), record->padding(), meter_);
+  recycle_large(*extent);
+  return true;
 }
 
-void Heap::free_slowly(const Block& block, Record record) noexcept {
-  with_cache([&](ThreadCache& cache) {
-    cache.tally.count_free(block.bytes(), record.padding(), meter_);
+bool Heap::free(const Block& block) noexcept {
+  const std::optional<Record> record = block.slot->end_life(Record());
+  if (!record) return false;
+  with_cache([&, padding = record->padding()](ThreadCache& cache) {
+    cache.tally.count_free(block.bytes(), padding, meter_);
     recycle(cache, block);
   });
+  return true;
 }
 
 bool Heap::make_pending(const Block& block) noexcept {
-  const Record record = block.slot->end_life(Record::pending());
-  if (record.state() != State::live) return false;
-  with_cache([&](ThreadCache& cache) {
-    cache.tally.count_free(block.bytes(), record.padding(), meter_);
+  const std::optional<Record> record = block.slot->end_life(Record::pending());
+  if (!record) return false;
+  with_cache([&, padding = record->padding()](ThreadCache& cache) {
+    cache.tally.count_free(block.bytes(), padding, meter_);
     cache.tally.pending += static_cast<std::int64_t>(block.bytes());
   });
   return true;
@@ -102,9 +110,13 @@ void Heap::finish_pending(const Block& block) noexcept {
 void Heap::recycle(ThreadCache& cache, const Block& block) noexcept {
   const Span* span = block.home.span();
   if (span == nullptr) return recycle_large(*block.home.large_block());
-  if (poisons_) os::poison({block.address, span->block_bytes()});
+  recycle_small(cache, *span, {block.address, block.slot});
+}
+
+void Heap::recycle_small(ThreadCache& cache, const Span& span, FreeBlock block) noexcept {
+  if (poisons_) os::poison({block.address, span.block_bytes()});
   const std::lock_guard lock(cache.lock);
-  cache.push(span->size_class(), {block.address, block.slot}, spans_);
+  cache.push(span.size_class(), block, spans_);
 }
 
 void Heap::recycle_large(Extent& extent) noexcept {

@@ -77,13 +77,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
   /// For 1 to kLargestSmallBlock bytes. Null unless this thread has a block of that class.
   [[nodiscard]] void* allocate_cached(std::size_t bytes, Stamp stamp) noexcept {
     ThreadCache* cache = caches_.peek();
-    if (cache == nullptr || !cache->lock.try_lock()) [[unlikely]]
-      return nullptr;
     const std::size_t size_class = class_of(bytes);
     FreeBlock block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const bool found = cache->try_pop(size_class, block);
-    cache->lock.unlock();
-    if (!found) [[unlikely]]
+    if (cache == nullptr || !cache->try_lock_and_pop(size_class, block)) [[unlikely]]
       return nullptr;
     return begin_life(*cache, block, kSizeClasses[size_class].block_bytes, bytes, stamp);
   }
@@ -111,25 +107,26 @@ class Heap : public std::enable_shared_from_this<Heap> {
   [[nodiscard]] std::optional<os::Address> live_block_around(os::Address address) const;
 
   /// False, with nothing changed, unless the block was live.
-  [[nodiscard]] bool free(const Block& block) noexcept {
-    const Record record = block.slot->end_life(Record());
-    if (record.state() != State::live) [[unlikely]]
-      return false;
+  [[nodiscard]] bool free(const Block& block) noexcept;
+
+  /// The same, quickly, for any address at all. It is also false for a block with an attachment,
+  /// and on a thread's first call.
+  [[nodiscard]] bool try_free(os::Address address) noexcept {
     ThreadCache* cache = caches_.peek();
-    const Span* span = block.home.span();
-    if (cache != nullptr && span != nullptr && !poisons_ && cache->lock.try_lock()) [[likely]] {
-      const bool kept = cache->try_push(span->size_class(), {block.address, block.slot});
-      cache->lock.unlock();
-      if (kept) [[likely]] {
-        cache->tally.count_free(span->block_bytes(), record.padding(), meter_);
-        return true;
-      }
-    }
-    if (cache != nullptr && span == nullptr) {
-      free_large(*cache, *block.home.large_block(), record);
-    } else {
-      free_slowly(block, record);
-    }
+    if (cache == nullptr) [[unlikely]]
+      return false;
+    const PageMap::Entry entry = map_.get(address);
+    Span* span = entry.span();
+    if (span == nullptr) return try_free_large(*cache, entry.large_block(), address);
+    const FreeBlock block = span->block_at(address);
+    if (block.address != address || block.slot->has_attachment()) [[unlikely]]
+      return false;
+    const std::optional<Record> record = block.slot->end_life(Record());
+    if (!record) [[unlikely]]
+      return false;
+    cache->tally.count_free(span->block_bytes(), record->padding(), meter_);
+    if (poisons_ || !cache->try_lock_and_push(span->size_class(), block)) [[unlikely]]
+      recycle_small(*cache, *span, block);
     return true;
   }
 
@@ -180,8 +177,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
     return os::pointer_to(block.address);
   }
   void* begin_large(ThreadCache& cache, Extent* extent, const Request& request) noexcept;
-  void free_slowly(const Block& block, Record record) noexcept;
-  void free_large(ThreadCache& cache, Extent& extent, Record record) noexcept;
+  bool try_free_large(ThreadCache& cache, Extent* extent, os::Address address) noexcept;
+  void recycle_small(ThreadCache& cache, const Span& span, FreeBlock block) noexcept;
   void recycle_large(Extent& extent) noexcept;
   void recycle(ThreadCache& cache, const Block& block) noexcept;
 

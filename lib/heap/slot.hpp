@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace pinledger::heap {
 
@@ -61,12 +62,18 @@ struct Slot {
   std::atomic<void*> attachment{nullptr};  ///< the pool's; null for most blocks
 
   /// Takes a live block to `next`, and returns its record. Of two racing frees only one succeeds;
-  /// the other gets a record that is not live.
-  Record end_life(Record next) noexcept {
+  /// the other gets nothing.
+  std::optional<Record> end_life(Record next) noexcept {
     Record seen = record.load(std::memory_order_relaxed);
-    if (seen.state() != State::live) [[unlikely]]
-      return seen;
-    return record.compare_exchange_strong(seen, next, std::memory_order_acq_rel) ? seen : Record();
+    const Record live = seen;
+    if (live.state() == State::live &&
+        record.compare_exchange_strong(seen, next, std::memory_order_acq_rel)) [[likely]]
+      return live;
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool has_attachment() const noexcept {
+    return attachment.load(std::memory_order_acquire) != nullptr;
   }
 
   [[nodiscard]] State state() const noexcept {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
@@ -46,12 +45,13 @@ struct Tally {
   void count_allocation(std::size_t block_bytes, std::size_t padded, PeakMeter& meter) noexcept {
     const std::int64_t now = live + static_cast<std::int64_t>(block_bytes - padded);
     live = now;
-    high = std::max<std::int64_t>(high, now);
     padding += static_cast<std::int64_t>(padded);
     allocations += 1;
     allocated_bytes += block_bytes - padded;
-    if (now - reported > kReportEvery) [[unlikely]]
-      report(meter);
+    if (now > high) [[unlikely]] {
+      high = now;
+      if (now - reported > kReportEvery) report(meter);
+    }
   }
 
   void count_free(std::size_t block_bytes, std::size_t padded, PeakMeter& meter) noexcept {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <mutex>
 
 #include "heap/span_lists.hpp"
 #include "heap/tally.hpp"
@@ -10,7 +11,7 @@
 namespace pinledger::heap {
 
 /// One thread's free small blocks, as a stack for each class. Stacks start empty and grow as they
-/// are used, within kMostBytes. Hold `lock` for all but cached_bytes().
+/// are used, within kMostBytes. Hold `lock` for pop, push and drain.
 class alignas(128) ThreadCache {
  public:
   static constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
@@ -19,6 +20,32 @@ class alignas(128) ThreadCache {
   RangeAllocator::Seat seat;  ///< for its own thread alone
   Tally tally;
   std::uint64_t calls_at_last_survey = 0;  ///< for the thread that drains
+
+  [[nodiscard]] bool try_lock_and_pop(std::size_t size_class, FreeBlock& out) noexcept {
+    const std::unique_lock held(lock, std::try_to_lock);
+    return held && try_pop(size_class, out);
+  }
+  [[nodiscard]] bool try_lock_and_push(std::size_t size_class, FreeBlock block) noexcept {
+    const std::unique_lock held(lock, std::try_to_lock);
+    return held && try_push(size_class, block);
+  }
+
+  /// Refills from `lists` if it must. False if they have no room for a span.
+  [[nodiscard]] bool pop(std::size_t size_class, FreeBlock& out, SpanLists& lists);
+
+  /// Passes the older half on to `lists` if it must.
+  void push(std::size_t size_class, FreeBlock block, SpanLists& lists) noexcept;
+
+  void drain(SpanLists& lists) noexcept;
+
+  [[nodiscard]] std::size_t cached_bytes() const noexcept;
+
+ private:
+  struct Bin {
+    std::unique_ptr<FreeBlock[]> blocks;  // NOLINT(modernize-avoid-c-arrays)
+    Relaxed<std::uint32_t> count;
+    std::uint32_t capacity = 0;
+  };
 
   [[nodiscard]] bool try_pop(std::size_t size_class, FreeBlock& out) noexcept {
     Bin& bin = bins_[size_class];
@@ -39,23 +66,6 @@ class alignas(128) ThreadCache {
     bin.count = count + 1;
     return true;
   }
-
-  /// Refills from `lists` if it must. False if they have no room for a span.
-  [[nodiscard]] bool pop(std::size_t size_class, FreeBlock& out, SpanLists& lists);
-
-  /// Passes the older half on to `lists` if it must.
-  void push(std::size_t size_class, FreeBlock block, SpanLists& lists) noexcept;
-
-  void drain(SpanLists& lists) noexcept;
-
-  [[nodiscard]] std::size_t cached_bytes() const noexcept;
-
- private:
-  struct Bin {
-    std::unique_ptr<FreeBlock[]> blocks;  // NOLINT(modernize-avoid-c-arrays)
-    Relaxed<std::uint32_t> count;
-    std::uint32_t capacity = 0;
-  };
 
   void widen(std::size_t size_class) noexcept;
 

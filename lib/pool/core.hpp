@@ -24,35 +24,16 @@ class Core : public std::enable_shared_from_this<Core> {
 
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
                                Patience patience) {
-    ThreadNotes* thread = threads_.peek();
-    if (thread == nullptr || !thread->sampler.lets_pass(bytes)) [[unlikely]] {
-      return allocate_slowly({bytes, alignment, stamp_slowly(bytes, alignment, tag)}, patience);
-    }
-    const heap::Stamp stamp{tag != 0 ? tag : thread->tag, clock_.epoch()};
-    if (bytes - 1 < heap::kLargestBlock && alignment == kDefaultAlignment && tags_.contains(tag) &&
-        !mark_.inherited()) [[likely]] {
-      if (const Generation* generation = generations_.current()) [[likely]] {
-        heap::Heap& heap = *generation->heap;
-        void* block = bytes <= heap::kLargestSmallBlock ? heap.allocate_cached(bytes, stamp)
-                                                        : heap.allocate_large(bytes, stamp);
-        if (block != nullptr) [[likely]]
-          return block;
-      }
-    }
-    return allocate_slowly({bytes, alignment, stamp}, patience);
+    void* block = alignment == kDefaultAlignment ? allocate_warm(bytes, tag) : nullptr;
+    return block != nullptr ? block : allocate_slowly(bytes, alignment, tag, patience);
   }
 
   void free(void* pointer) {
     const Generation* generation = generations_.newest();
-    if (generation != nullptr && !mark_.inherited()) [[likely]] {
-      heap::Heap& heap = *generation->heap;
-      const heap::Block block = heap.find(os::address_of(pointer));
-      if (block && block.slot->attachment.load(std::memory_order_relaxed) == nullptr &&
-          heap.free(block)) [[likely]] {
-        return;
-      }
+    if (generation == nullptr || mark_.inherited() ||
+        !generation->heap->try_free(os::address_of(pointer))) [[unlikely]] {
+      free_slowly(pointer);
     }
-    free_slowly(pointer);
   }
 
   void free(void* pointer, Stream stream);
@@ -127,6 +108,26 @@ class Core : public std::enable_shared_from_this<Core> {
   };
   using Attempt = std::function<Outcome(const Generation&, Backing)>;
 
+  /// Null for all that is out of the ordinary: bad input, a sample, a reset, or no block at hand.
+  void* allocate_warm(std::size_t bytes, std::uint32_t tag) {
+    if (!tags_.contains(tag) || mark_.inherited()) [[unlikely]]
+      return nullptr;
+    const Generation* generation = generations_.current();
+    ThreadNotes* thread = threads_.peek();
+    if (generation == nullptr || thread == nullptr || thread->sampler.is_due(bytes)) [[unlikely]]
+      return nullptr;
+    const std::uint32_t own_tag = tag != 0 ? tag : thread->tag;
+    void* block = nullptr;
+    if (bytes - 1 < heap::kLargestSmallBlock) [[likely]] {
+      block = generation->heap->allocate_cached(bytes, {own_tag, clock_.epoch()});
+    } else if (bytes - 1 < heap::kLargestBlock) {
+      block = generation->heap->allocate_large(bytes, {own_tag, clock_.epoch()});
+    }
+    if (block != nullptr) [[likely]]
+      thread->sampler.count(bytes);
+    return block;
+  }
+
   // core.cpp
   void require_own_process() const;
   void tidy();
@@ -134,8 +135,9 @@ class Core : public std::enable_shared_from_this<Core> {
 
   // core_allocate.cpp
   ThreadNotes& own_notes();
-  heap::Stamp stamp_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag);
-  void* allocate_slowly(heap::Request request, Patience patience);
+  heap::Stamp stamp_for(std::size_t bytes, std::uint32_t tag);
+  void* allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
+                        Patience patience);
   void check_request(std::size_t bytes, std::size_t alignment, std::uint32_t tag);
   void* find_memory(const Purpose& purpose, std::size_t least_bytes, const Attempt& attempt);
   Outcome relieve(const Purpose& purpose, const Attempt& attempt);

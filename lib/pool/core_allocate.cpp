@@ -48,19 +48,19 @@ std::uint32_t Core::set_thread_tag(std::uint32_t tag) {
   return std::exchange(own_notes().tag, tag);
 }
 
-heap::Stamp Core::stamp_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag) {
-  check_request(bytes, alignment, tag);
+heap::Stamp Core::stamp_for(std::size_t bytes, std::uint32_t tag) {
   ThreadNotes& thread = own_notes();
   heap::Stamp stamp{tag != 0 ? tag : thread.tag, clock_.epoch()};
-  if (bytes == 0 || thread.sampler.lets_pass(bytes)) return stamp;
   const std::uint64_t interval = thread.sampler.decide(bytes, options_.sample_every);
   if (interval > 0) stamp.origin = stacks_.intern_caller(interval);
   return stamp;
 }
 
-void* Core::allocate_slowly(heap::Request request, Patience patience) {
-  check_request(request.bytes, request.alignment, request.stamp.tag);
-  if (request.bytes == 0) return nullptr;
+void* Core::allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
+                            Patience patience) {
+  check_request(bytes, alignment, tag);
+  if (bytes == 0) return nullptr;
+  heap::Request request{bytes, alignment, stamp_for(bytes, tag)};
   if (const Generation* generation = generations_.current()) [[likely]] {
     if (void* block = generation->heap->allocate(request)) [[likely]]
       return block;
@@ -120,7 +120,7 @@ void Core::pin(void* begin, std::size_t bytes, std::uint32_t tag) {
     refuse(PINLEDGER_INVALID_ARGUMENT,
            os::concat("can't pin memory at ", os::format_address(range.begin)));
   }
-  const heap::Stamp stamp = stamp_slowly(bytes, kDefaultAlignment, tag);
+  const heap::Stamp stamp = stamp_for(bytes, tag);
   find_memory({"pin", bytes, stamp.tag}, os::whole_pages(range).bytes,
               [&](const Generation& generation, Backing backing) {
                 return grower_.borrow(generation, backing, range, stamp);

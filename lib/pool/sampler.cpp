@@ -10,6 +10,12 @@ constexpr std::uint64_t kLongestInterval = std::uint64_t{1} << 50U;
 
 }  // namespace
 
+bool Sampler::lets_pass(std::size_t bytes) noexcept {
+  if (is_due(bytes)) return false;
+  count(bytes);
+  return true;
+}
+
 void Sampler::draw() noexcept {
   std::exponential_distribution<double> gap(1 / static_cast<double>(interval_));
   countdown_ = static_cast<std::uint64_t>(std::ceil(gap(random_)));
@@ -34,6 +40,7 @@ void Sampler::adapt(std::size_t every) noexcept {
 }
 
 std::uint64_t Sampler::decide(std::size_t bytes, std::size_t every) noexcept {
+  if (lets_pass(bytes)) return 0;
   if (every == 1) return 1;
   if (every == 0) {
     countdown_ = UINT64_MAX;

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "heap/relaxed.hpp"
+#include "os/range.hpp"
 #include "os/system.hpp"
 
 namespace pinledger::detail {
@@ -15,22 +16,18 @@ namespace pinledger::detail {
 /// totals stay unbiased. Only relax() is for other threads.
 class Sampler {
  public:
-  /// True, and counted, unless the allocation may be a sample.
-  [[nodiscard]] bool lets_pass(std::size_t bytes) noexcept {
-    const std::uint64_t left = countdown_;
-    if (left <= bytes) [[unlikely]]
-      return false;
-    countdown_ = left - bytes;
-    return true;
-  }
+  /// Whether the allocation may be a sample. Pass it to decide(), or if not, to count().
+  [[nodiscard]] bool is_due(std::size_t bytes) const noexcept { return countdown_ <= bytes; }
+  void count(std::size_t bytes) noexcept { countdown_ = os::minus_or_zero(countdown_, bytes); }
 
-  /// For an allocation that was not let pass. Returns the interval if it is a sample, else 0.
+  /// Returns the interval if the allocation is a sample, else 0.
   std::uint64_t decide(std::size_t bytes, std::size_t every) noexcept;
 
   /// Ends a long interval, which a thread that has slowed down would take for ever to get through.
   void relax() noexcept;
 
  private:
+  bool lets_pass(std::size_t bytes) noexcept;
   void draw() noexcept;
   void adapt(std::size_t every) noexcept;
 

@@ -64,7 +64,7 @@ void StreamOrder::note_use(const driver::Api& calls, heap::Heap& heap, const hea
 }
 
 bool StreamOrder::free(heap::Heap& heap, const heap::Block& block) noexcept {
-  if (block.slot->attachment.load(std::memory_order_acquire) == nullptr) return heap.free(block);
+  if (!block.slot->has_attachment()) return heap.free(block);
   if (!heap.make_pending(block)) return false;
   auto* uses = static_cast<Uses*>(block.slot->attachment.exchange(nullptr));
   for (Wait* wait = std::exchange(uses->waits, nullptr); wait != nullptr;) {
@@ -81,8 +81,7 @@ bool StreamOrder::free(heap::Heap& heap, const heap::Block& block, driver::Strea
   const driver::Api* calls = find_calls();
   if (calls == nullptr) return free(heap, block);
   const StreamView view = inspect(*calls, stream, owner);
-  if (view.state == State::recordable &&
-      block.slot->attachment.load(std::memory_order_acquire) == nullptr) [[likely]] {
+  if (view.state == State::recordable && !block.slot->has_attachment()) [[likely]] {
     try {
       FenceLane& lane = lanes_.mine();
       FenceLane::Fence& fence = lane.record(*calls, view.stream);
