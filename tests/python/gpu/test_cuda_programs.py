@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 from harness import BUILD, CUDART, SOURCE, has_real_gpu, run
 
-pytestmark = pytest.mark.skipif(not (has_real_gpu() and CUDART), reason="there is no GPU, or no CUDA Toolkit")
+pytestmark = pytest.mark.skipif(
+    not (has_real_gpu() and CUDART), reason="there is no GPU, or no CUDA Toolkit"
+)
 
 
 def test_a_plain_program_gives_the_same_results_with_the_header():

@@ -10,13 +10,17 @@ cupy = pytest.importorskip("cupy")
 SPIN = 'extern "C" __global__ void spin() { for (auto t = clock64(); clock64() - t < 4e8;); }'
 
 
+def spin():
+    cupy.RawKernel(SPIN, "spin")((1,), (1,), ())
+
+
 @pytest.fixture
 def busy_stream():
     pinledger.cupy.install()
     pinledger.reserve(128 * MiB)
     with cupy.cuda.Stream(non_blocking=True) as stream:
         cupy.empty(32 * MiB, "uint8")  # so that the copies need no cudaMalloc
-        cupy.RawKernel(SPIN, "spin")((1,), (1,), ())
+        spin()
         yield stream
 
 
@@ -31,6 +35,7 @@ def test_staging_blocks_come_from_the_pool_and_are_not_reused_early(busy_stream)
 @pytest.mark.usefixtures("busy_stream")
 def test_staging_blocks_are_no_leaks():
     with pinledger.assert_no_leaks(), pinledger.tag("checked"):
+        spin()  # the check has just waited for the GPU, and CuPy keeps no block of a finished copy
         cupy.asarray(numpy.ones(MiB, "uint8"))
         assert pinledger.tags()["checked"].live_bytes == MiB
 
