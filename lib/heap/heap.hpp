@@ -119,7 +119,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
     Span* span = entry.span();
     if (span == nullptr) return try_free_large(*cache, entry.large_block(), address);
     const FreeBlock block = span->block_at(address);
-    if (block.address != address || block.slot->has_attachment()) [[unlikely]]
+    if (block.slot == nullptr || block.address != address || block.slot->has_attachment())
+        [[unlikely]]
       return false;
     const std::optional<Record> record = block.slot->end_life(Record());
     if (!record) [[unlikely]]
