@@ -25,7 +25,7 @@ bool is_own_source(const SourceLine& line) { return line.line > 0 && !is_plumbin
 os::File Symbolizer::open_mapped(os::Pid pid, const std::string& path) const {
   for (const os::Mapping& mapping : procfs_.mappings(pid).value_or(os::Mappings{})) {
     if (!mapping.executable || mapping.path != path) continue;
-    os::File file = os::File::open_untrusted(procfs_.path(pid, "root") + path);
+    os::File file = os::File::open_untrusted(procfs_.root_of(pid) + path);
     const auto status = file.status();
     if (status && status->id.inode == mapping.file.inode) return file;
   }

@@ -58,13 +58,9 @@ class Inheritance {
 
   [[nodiscard]] FirstSight first_sight(os::Pid pid, const os::Birth& birth,
                                        const os::Mappings& mappings) const {
-    // Two readings of one birth differ by rounding, and two births by a clock tick at least.
-    constexpr std::uint64_t kRoundingMs = 3;
-    if (const auto known = earlier_.find(pid); known != earlier_.end()) {
-      const auto [low, high] = std::minmax(known->second.born_unix_ms, birth.by_unix_ms);
-      if (high - low <= kRoundingMs) return known->second;
-    }
-    FirstSight sight{birth.by_unix_ms, {}};
+    const auto known = earlier_.find(pid);
+    if (known != earlier_.end() && known->second.born_at_tick == birth.tick) return known->second;
+    FirstSight sight{birth.tick, {}};
     for (const os::Mapping& mapping : mappings) sight.files.insert(mapping.file);
     return sight;
   }
@@ -82,10 +78,19 @@ class Inheritance {
     return parent->first;
   }
 
+  /// The sightings leave out the mappings of such a process.
+  void account_for_parent_without_cuda(os::Pid pid) {
+    if (sightings_.mappings.contains(pid) || !parents_read_.insert(pid).second) return;
+    for (const os::Mapping& mapping : procfs_.mappings(pid).value_or(os::Mappings{})) {
+      accounted_for_.insert(mapping.file);
+    }
+  }
+
   void examine(const Heir& heir) {
     // A parent that can't be read may still have all of it.
     const Sighting* parent = sightings_.find(heir.seen->parent.value_or(0));
     if (parent != nullptr && parent->forbidden) return;
+    if (parent != nullptr && !heir.mappings.empty()) account_for_parent_without_cuda(parent->pid);
     os::Mappings held = heir.mappings;
     std::erase_if(held, [&](const os::Mapping& mapping) {
       return mapping.range.bytes <= kDriverChunk || accounted_for_.contains(mapping.file);
@@ -113,6 +118,7 @@ class Inheritance {
   FirstSights first_sights_;
   std::vector<Heir> heirs_;
   std::map<os::FileId, os::Pid> pinned_by_;
+  std::set<os::Pid> parents_read_;
   std::set<os::FileId> accounted_for_;  // in use, never pinned, or given to a holder already
 };
 

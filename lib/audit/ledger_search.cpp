@@ -43,13 +43,14 @@ class Search {
 
  private:
   void note_unread(os::Pid pid) {
-    if (sightings_.find(pid)->has_context) processes_[pid].has_unread_ledger = true;
+    const Sighting* seen = sightings_.find(pid);
+    if (seen != nullptr && seen->has_context) processes_[pid].has_unread_ledger = true;
   }
 
   void list_mapped(os::Pid pid, const os::Mappings& mappings) {
     for (const os::Mapping& mapping : mappings) {
       if (!file_name_of(mapping).starts_with(ledger::prefix_of(ledger::FileKind::ledger))) continue;
-      const std::string path = procfs_.path(pid, "root") + mapping.path;
+      const std::string path = procfs_.root_of(pid) + mapping.path;
       // On overlayfs and btrfs, maps and stat name different devices for one file.
       const auto status = os::status_of(path);
       const bool reachable = status && status->id.inode == mapping.file.inode;
@@ -83,8 +84,8 @@ class Search {
   void examine(os::FileId id, const Candidate& candidate) {
     const auto opened = ledger::Reader::open(candidate.path);
     if (const auto* refusal = std::get_if<ledger::Refusal>(&opened)) {
-      if (const auto reason = reason_to_skip(*refusal)) ++survey_.skipped[*reason];
-      if (*refusal == ledger::Refusal::unreadable || *refusal == ledger::Refusal::newer_version) {
+      if (const auto reason = reason_to_skip(*refusal)) {
+        ++survey_.skipped[*reason];
         for (const os::Pid pid : candidate.mapped_by) note_unread(pid);
       }
       return;
@@ -98,6 +99,7 @@ class Search {
     auto books = reader.read(detail_);
     if (!books) {
       ++survey_.skipped[Skip::malformed];
+      note_unread(*pid);
       return;
     }
     Process& process = processes_[*pid];

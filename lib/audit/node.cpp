@@ -69,7 +69,7 @@ NodePins explain_pins(std::uint64_t total, const Survey& survey) {
       }
     }
     if (!process.outside) continue;
-    knows_all = knows_all && !process.outside->in_doubt;
+    knows_all = knows_all && !process.outside->in_doubt && !process.has_unread_ledger;
     pins.untracked += process.outside->allocated;
     pins.driver += process.outside->driver_allocated;
     if (process.watch) {

@@ -9,15 +9,6 @@
 namespace pinledger::audit {
 namespace {
 
-/// The folder, within the process's, that tells of its memory. A main thread that has ended before
-/// the others has none to show.
-std::string folder_of_living_thread(const os::Procfs& procfs, os::Pid pid,
-                                    std::string_view status) {
-  if (os::find_figure(status, "RssAnon") || os::find_figure(status, "Threads") <= 1U) return "";
-  const auto threads = os::list_directory(procfs.path(pid, "task"));
-  return threads && !threads->empty() ? os::concat("task/", threads->back(), "/") : "";
-}
-
 os::Mappings mappings_of_interest(std::string_view maps) {
   // Most processes have none, and a search is cheaper than parsing.
   if (maps.find("/nvidia") == std::string::npos &&
@@ -55,7 +46,7 @@ void sight(const os::Procfs& procfs, os::Pid pid, Sightings& sightings) {
   Sighting& process = sightings.everyone.emplace_back();
   process.pid = pid;
   std::string status = procfs.read(pid, "status").value_or("");
-  const std::string thread = folder_of_living_thread(procfs, pid, status);
+  const std::string thread = procfs.folder_of_living_thread(pid, status);
   if (!thread.empty()) status = procfs.read(pid, thread + "status").value_or(status);
   note_status(status, process);
 

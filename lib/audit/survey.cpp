@@ -32,7 +32,10 @@ std::optional<std::uint64_t> Process::untracked_bytes() const {
 
 std::optional<std::uint64_t> Process::unreleased_bytes() const {
   if (ledgers.empty() && !outside) return std::nullopt;
-  return sum_of(&Stats::unreleased_bytes) + over_limit.unreleased + unreleased_outside_pools;
+  const std::uint64_t known =
+      sum_of(&Stats::unreleased_bytes) + over_limit.unreleased + unreleased_outside_pools;
+  if (known == 0 && has_unread_ledger) return std::nullopt;
+  return known;
 }
 
 std::size_t Survey::count_of(bool Sighting::*property) const {

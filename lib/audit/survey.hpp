@@ -95,7 +95,7 @@ inline constexpr std::size_t kMostLedgersPerProcess = 256;
 
 /// The files that a forked child mapped when it was first seen. It can have inherited no other.
 struct FirstSight {
-  std::uint64_t born_unix_ms = 0;
+  std::uint64_t born_at_tick = 0;
   std::set<os::FileId> files;
 };
 using FirstSights = std::map<os::Pid, FirstSight>;

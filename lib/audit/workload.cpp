@@ -41,7 +41,7 @@ std::string first_variable(std::string_view environment,
 
 Workload find_workload(const os::Procfs& procfs, os::Pid pid, const std::string& process_name,
                        std::string_view membership) {
-  const std::string environment = procfs.read(pid, "environ").value_or("");
+  const std::string environment = procfs.read_of_living_thread(pid, "environ").value_or("");
   Workload workload;
   // systemd writes ".../docker-ID.scope" and "...-podUID.slice", with underscores in the UID.
   for (const char* marker : {"/", "-", ":"}) {

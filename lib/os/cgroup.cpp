@@ -99,7 +99,7 @@ std::optional<Mount> find_mount(std::string_view text, const Cgroup& cgroup) {
 CgroupFinder::CgroupFinder(const System& system)
     : procfs_(system.procfs),
       sysfs_(system.sysfs),
-      mounts_(procfs_.read(kSelf, "mountinfo").value_or("")) {}
+      mounts_(procfs_.read_of_living_thread(kSelf, "mountinfo").value_or("")) {}
 
 /// In a container that has the host's cgroups mounted, names start from the container's own cgroup,
 /// and the kernel does not say which that is. So it is looked for. Empty if it is not found.

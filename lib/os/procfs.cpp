@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "os/file.hpp"
 #include "os/memory.hpp"
 #include "os/system.hpp"
 #include "os/text.hpp"
@@ -59,6 +60,28 @@ std::optional<std::string> Procfs::read(std::string_view name) const {
   return read_file(concat(root_, "/", name));
 }
 
+std::string Procfs::folder_of_living_thread(Pid pid, std::string_view status) const {
+  if (find_figure(status, "RssAnon") || find_figure(status, "Threads") <= 1U) return "";
+  const auto threads = list_directory(path(pid, "task"));
+  if (!threads) return "";
+  const auto living = std::find_if(threads->begin(), threads->end(), [&](const auto& thread) {
+    return find_figure(read(pid, concat("task/", thread, "/status")).value_or(""), "RssAnon");
+  });
+  return living != threads->end() ? concat("task/", *living, "/") : "";
+}
+
+std::optional<std::string> Procfs::read_of_living_thread(Pid pid, std::string_view name) const {
+  auto text = read(pid, name);
+  if (text && !text->empty()) return text;
+  const std::string thread = folder_of_living_thread(pid, read(pid, "status").value_or(""));
+  return thread.empty() ? text : read(pid, concat(thread, name));
+}
+
+std::string Procfs::root_of(Pid pid) const {
+  if (status_of(path(pid, "root/."))) return path(pid, "root");
+  return path(pid, folder_of_living_thread(pid, read(pid, "status").value_or("")) + "root");
+}
+
 std::optional<Pid> Procfs::own_pid() const {
   const std::string target = read_link(root_ + "/self").value_or("");
   return parse_number<Pid>(base_name(target));
@@ -104,6 +127,7 @@ std::optional<Birth> Procfs::birth(Pid pid) const {
   if (!flags || ticks.value_or(0) == 0) return std::nullopt;
   const auto ticks_a_second = static_cast<std::uint64_t>(::sysconf(_SC_CLK_TCK));
   return Birth{.has_run_exec = (*flags & kForkedWithNoExec) == 0,
+               .tick = *ticks,
                .by_unix_ms = boot_unix_ms() + 1 + (*ticks + 1) * 1000 / ticks_a_second};
 }
 
@@ -125,7 +149,7 @@ std::optional<Mappings> Procfs::resident_mappings(Pid pid) const {
 }
 
 std::optional<Mappings> Procfs::read_mappings(Pid pid, std::string_view name) const {
-  const auto text = read(pid, name);
+  const auto text = read_of_living_thread(pid, name);
   if (!text) return std::nullopt;
   return parse_mappings(*text);
 }

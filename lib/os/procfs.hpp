@@ -25,6 +25,7 @@ struct PinCounters {
 /// How a process began.
 struct Birth {
   bool has_run_exec = false;     ///< since its fork, so that it has none of its parent's mappings
+  std::uint64_t tick = 0;        ///< since boot, which no step of the clock changes
   std::uint64_t by_unix_ms = 0;  ///< it was forked before this time, by up to a clock tick
 };
 
@@ -40,6 +41,16 @@ class Procfs {
   [[nodiscard]] std::string path(Pid pid, std::string_view name) const;
   [[nodiscard]] std::optional<std::string> read(Pid pid, std::string_view name) const;
   [[nodiscard]] std::optional<std::string> read(std::string_view name) const;
+
+  // A main thread that has ended before the others shows no memory, environment, mounts or root.
+  // These turn to another thread then.
+
+  /// Within the folder of the process that has this `status`: empty, or "task/N/".
+  [[nodiscard]] std::string folder_of_living_thread(Pid pid, std::string_view status) const;
+  [[nodiscard]] std::optional<std::string> read_of_living_thread(Pid pid,
+                                                                 std::string_view name) const;
+  /// The path to put before one that the process sees.
+  [[nodiscard]] std::string root_of(Pid pid) const;
 
   /// The calling process's number in this procfs.
   [[nodiscard]] std::optional<Pid> own_pid() const;

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <list>
 
 #include "audit/finding.hpp"
@@ -26,6 +27,7 @@ class UnlistedSlabs : public testing::Test {
   UnlistedSlabs() {
     map(maps_, "/dev/nvidia-uvm", 4_KiB);
     map(childs_maps_, "/dev/nvidiactl", 4_KiB);
+    procfs_.link(os::concat(::getpid(), "/root"), "/");
     procfs_.write("vmstat", os::concat("nr_foll_pin_acquired ", kPins / os::page_size(),
                                        "\nnr_foll_pin_released 0\n"));
   }
@@ -68,7 +70,6 @@ class UnlistedSlabs : public testing::Test {
     const std::string self = os::concat(::getpid());
     const std::string child = os::concat(::getpid() + 1);
     procfs_.write(self + "/maps", maps_);
-    procfs_.link(self + "/root", "/");
     procfs_.write(child + "/maps", childs_maps_);
     procfs_.write(child + "/status", "PPid:\t" + self + "\n");
     survey_ = take_survey({.procfs = procfs_.path()}, {.ledger_folder = folder_.path()});
@@ -131,6 +132,20 @@ TEST_F(UnlistedSlabs, OfALedgerThatCantBeReadLeaveUntrackedAbsent) {
   add_slabs(50, Backing::host_alloc);
   map(maps_, folder_.path("pinledger.1.removed (deleted)"), 4_KiB);
   EXPECT_EQ(look().untracked_bytes(), std::nullopt);
+}
+
+TEST_F(UnlistedSlabs, OfADamagedLedgerLeaveUntrackedAbsent) {
+  add_slabs(50, Backing::host_alloc);
+  publish_pool();
+  ASSERT_EQ(look().untracked_bytes(), 0);
+  std::ofstream(writers_.back().path(), std::ios::in | std::ios::out) << "garbage!";
+  EXPECT_EQ(look().untracked_bytes(), std::nullopt);
+}
+
+TEST_F(UnlistedSlabs, OfALedgerThatCantBeReadAreNeitherReleasedNorNobodys) {
+  map(maps_, folder_.path("pinledger.1.removed (deleted)"), 4_KiB);
+  EXPECT_EQ(look().unreleased_bytes(), std::nullopt);
+  EXPECT_EQ(survey_.pins.value().unattributed, std::nullopt);
 }
 
 TEST_F(UnlistedSlabs, ThatAChildHoldsAreUnreleasedOnce) {

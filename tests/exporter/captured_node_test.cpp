@@ -67,6 +67,17 @@ TEST_F(CapturedNode, AProgramThatHasOnlyOpenedTheDriverHoldsNothing) {
   EXPECT_EQ(unreleased_with_flags(0x400000), std::nullopt) << "started by exec";
 }
 
+TEST_F(CapturedNode, WhatAParentWithoutCudaMapsTooIsTheParents) {
+  end_processes([](const auto& name) { return name != "holder"; });
+  const std::string shared = "10000000-20000000 rw-s 00000000 00:01 999999 /dev/zero (deleted)\n";
+  node_.write("proc/926/maps", shared + "20000000-20001000 rw-s 0 00:05 7 /dev/nvidiactl\n");
+  node_.write("proc/926/status", "PPid:\t870\n");
+  node_.write("proc/870/maps", shared);
+  EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes"), std::nullopt);
+  node_.write("proc/870/maps", "");
+  EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes"), 256_MiB);
+}
+
 TEST_F(CapturedNode, WhatAChildMapsAfterItWasFirstSeenIsItsOwn) {
   const exporter::Scraper scraper({.procfs = node_.path("proc")}, ledgers_.path(),
                                   exporter::Scraper::Residency::read_each_time);

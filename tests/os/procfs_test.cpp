@@ -1,8 +1,13 @@
 #include "os/procfs.hpp"
 
 #include <gtest/gtest.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <thread>
 
 #include "os/memory.hpp"
+#include "support/child.hpp"
 #include "support/temp_dir.hpp"
 
 namespace pinledger::os {
@@ -33,6 +38,22 @@ TEST(Mappings, AReusedAddressIsAnotherFile) {
   EXPECT_TRUE(maps_file(before, {0x4000, 0x2000}, before[0].file));
   EXPECT_FALSE(maps_file(before, {0x5000, 0x2000}, before[0].file));
   EXPECT_FALSE(maps_file(after, before[0].range, before[0].file));
+}
+
+TEST(Procfs, AProcessIsReadThroughAnotherThreadOnceItsMainOneHasEnded) {
+  const test::Child child([] {
+    std::thread([] {
+      test::wait_for_end_of_input();
+      ::_exit(0);
+    }).detach();
+    return static_cast<int>(::syscall(SYS_exit, 0));
+  });
+  const Procfs procfs("/proc");
+  ASSERT_TRUE(test::eventually([&] { return !status_of(procfs.path(child.pid(), "root/.")); }));
+  EXPECT_FALSE(procfs.resident_mappings(child.pid()).value().empty());
+  EXPECT_EQ(procfs.read_of_living_thread(child.pid(), "environ"), procfs.read(kSelf, "environ"));
+  EXPECT_EQ(status_of(procfs.root_of(child.pid()) + "/dev").value().id,
+            status_of("/dev").value().id);
 }
 
 TEST(Procfs, PinCountersAreInBytesAndAbsentIfEitherIs) {
