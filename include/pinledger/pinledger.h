@@ -67,9 +67,9 @@ typedef struct pinledger_audit_result {
 PINLEDGER_API int pinledger_pool_create(const char* options, pinledger_pool** out);
 
 /* Ends the pool. It waits up to `wait_timeout` for pending blocks, and releases the slabs, which
- * can wait for running kernels. Blocks that are still live are logged by tag and stay valid until
- * the process ends. NULL is ignored. A pool that pinledger_pool_create did not make is refused with
- * INVALID_ARGUMENT. */
+ * can wait for running kernels, so it is not for host callbacks. Blocks that are still live are
+ * logged by tag and stay valid until the process ends. NULL is ignored. A pool that
+ * pinledger_pool_create did not make is refused with INVALID_ARGUMENT. */
 PINLEDGER_API int pinledger_pool_destroy(pinledger_pool* pool);
 
 /* The process-wide pool, made on first use from PINLEDGER_OPTIONS. It never ends, and a forked

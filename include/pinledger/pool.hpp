@@ -39,7 +39,8 @@ class PINLEDGER_API Pool {
   }
 
   /// Waits up to `wait_timeout` for pending blocks, and releases the slabs, which can wait for
-  /// running kernels. Blocks that are still live are logged by tag and stay valid.
+  /// running kernels, so it is not for host callbacks. Blocks that are still live are logged by tag
+  /// and stay valid.
   ~Pool();
 
   Pool(const Pool&) = delete;

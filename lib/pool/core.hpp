@@ -167,7 +167,7 @@ class Core : public std::enable_shared_from_this<Core> {
   StackTable stacks_;
   Bookkeeper books_{
       {options_, system_, budget_, tags_, stacks_, generations_, clock_, inventory_, streams_}};
-  Releaser releaser_{options_, system_, inventory_, books_};
+  Releaser releaser_{options_, system_, inventory_, generations_, books_};
   Grower grower_{options_, system_, budget_, inventory_, releaser_, books_};
 
   std::mutex callback_mutex_;

@@ -77,7 +77,7 @@ void* Core::allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint3
         streams_.late_waits().bytes() > std::max(options_.max_spare, kMostLateBytes)) {
       streams_.late_waits().settle();
     }
-    if (!request.is_small()) heap.drain_caches();
+    if (!request.is_small() || generation.is_out_of_reach()) heap.drain_caches();
     if (void* block = heap.allocate(request)) return {true, block};
     return grower_.grow(generation, backing, request, patience);
   };

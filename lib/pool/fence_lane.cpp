@@ -79,8 +79,21 @@ void FenceLane::collect_if_due(const driver::Api& calls) noexcept {
 }
 
 void FenceLane::collect(const driver::Api& calls, Tidy tidy) noexcept {
-  const std::lock_guard lock(collecting_);
+  std::unique_lock lock(collecting_, std::try_to_lock);
+  if (!lock) {
+    // Its holder may be frozen by an unpin that waits for this thread, if this is a host callback.
+    if (!has_queue_in_reach(calls)) return;
+    lock.lock();
+  }
   collect_locked(calls, tidy);
+}
+
+bool FenceLane::has_queue_in_reach(const driver::Api& calls) noexcept {
+  std::unique_lock lock(lock_);
+  if (queues_.empty() || os::exiting()) return false;
+  const driver::ContextRef context = queues_.begin()->second.context;
+  lock.unlock();
+  return context.state(calls) != ContextState::out_of_reach;
 }
 
 void FenceLane::collect_locked(const driver::Api& calls, Tidy tidy) noexcept {

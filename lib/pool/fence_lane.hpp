@@ -62,6 +62,7 @@ class alignas(128) FenceLane {
   };
   using Key = std::pair<driver::Id, driver::Id>;  // of the stream and of its context
 
+  bool has_queue_in_reach(const driver::Api& calls) noexcept;
   void collect_locked(const driver::Api& calls, Tidy tidy) noexcept;
   driver::ContextState collect_queue(const driver::Api& calls, Queue& queue) noexcept;
   Fence* last_passed(const driver::Api& calls, Queue& queue, Fence* head, Fence* tail) noexcept;

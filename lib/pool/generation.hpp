@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "heap/heap.hpp"
+#include "os/exit.hpp"
+#include "slab/pin_scope.hpp"
 #include "slab/slab.hpp"
 
 namespace pinledger::detail {
@@ -25,6 +27,15 @@ struct Generation {
   /// `vmm` memory survives a reset, so the next generation carries on with the same heap.
   [[nodiscard]] bool heap_survives() const { return backing == Backing::vmm; }
   [[nodiscard]] bool heap_is_lost() const { return ended && !heap_survives(); }
+
+  /// In a host callback, or at exit, so that this thread can't pin.
+  [[nodiscard]] bool is_out_of_reach() const noexcept {
+    return calls != nullptr &&
+           (os::exiting() || context.state(*calls) == driver::ContextState::out_of_reach);
+  }
+  void refuse_in_host_callback() const {
+    if (calls != nullptr) slab::refuse_in_host_callback(context);
+  }
 };
 
 }  // namespace pinledger::detail

@@ -37,10 +37,12 @@ const Generation& Generations::obtain(slab::Patience patience) {
   notice_reset();
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) {
-    // Its holder may be waiting for its turn with the driver. A pageable pool has no turn to wait
-    // for.
-    if (patience == slab::Patience::never_waits && options_.backing != Backing::pageable) {
-      throw Error(PINLEDGER_WOULD_WAIT, "another thread is giving the pool its owner");
+    // Its holder may be waiting for its turn with the driver, behind an unpin.
+    if (options_.backing != Backing::pageable) {
+      if (patience == slab::Patience::never_waits) {
+        throw Error(PINLEDGER_WOULD_WAIT, "another thread is giving the pool its owner");
+      }
+      slab::refuse_in_host_callback({});
     }
     lock.lock();
   }

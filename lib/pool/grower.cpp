@@ -41,7 +41,7 @@ bool Grower::wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const u
 
 Outcome Grower::grow(const Generation& generation, Backing backing, const heap::Request& request,
                      Patience patience) {
-  if (generation.calls != nullptr) slab::refuse_in_host_callback(generation.context);
+  generation.refuse_in_host_callback();
   const slab::SizeRule rule = slab::size_rule(backing);
   const heap::Cut cut = request.cut();
   const std::size_t least = least_slab_for(cut, backing);
@@ -84,6 +84,7 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
 }
 
 Outcome Grower::reserve(const Generation& generation, Backing backing, heap::Cut cut) {
+  generation.refuse_in_host_callback();
   const std::size_t size = least_slab_for(cut, backing);
   const Budget::Need need{size, size, slab::size_rule(backing).unit};
   return fill({generation, backing, need, nullptr, Patience::waits, true});
@@ -96,6 +97,7 @@ void Grower::keep_present_slabs() {
 
 Outcome Grower::borrow(const Generation& generation, Backing backing, os::Range bytes,
                        heap::Stamp stamp) {
+  generation.refuse_in_host_callback();
   const os::Range pages = os::whole_pages(bytes);
   {
     const std::lock_guard lock(inventory_.mutex);

@@ -102,14 +102,7 @@ std::vector<Releaser::Candidate> Releaser::choose(const Choice& choice) {
 }
 
 std::unique_lock<std::mutex> Releaser::wait_for_turn() {
-  std::optional<driver::ContextRef> owner;
-  {
-    const std::lock_guard lock(inventory_.mutex);
-    for (const Holding& holding : inventory_.holdings) {
-      if (holding.is_reserved() && holding.slab.owner) owner = holding.slab.owner->context();
-    }
-  }
-  if (owner) slab::refuse_in_host_callback(*owner);
+  if (const Generation* generation = generations_.newest()) generation->refuse_in_host_callback();
   return std::unique_lock(releasing_);
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "pool/bookkeeper.hpp"
+#include "pool/generations.hpp"
 #include "slab/heirs.hpp"
 
 namespace pinledger::detail {
@@ -12,11 +13,12 @@ namespace pinledger::detail {
 class Releaser {
  public:
   Releaser(const Options& options, const os::System& system, Inventory& inventory,
-           Bookkeeper& books)
+           const Generations& generations, Bookkeeper& books)
       : options_(options),
         system_(system),
         procfs_(system.procfs),
         inventory_(inventory),
+        generations_(generations),
         books_(books) {}
 
   // Each of these returns the bytes that the kernel got back.
@@ -69,6 +71,7 @@ class Releaser {
   const os::System& system_;
   os::Procfs procfs_;
   Inventory& inventory_;
+  const Generations& generations_;
   Bookkeeper& books_;
 
   // One release at a time, so that the first loss stops the next.

@@ -34,9 +34,12 @@ const driver::Api& usable(const driver::Api& calls, driver::ContextRef owner) {
 
 void refuse_in_host_callback(driver::ContextRef owner) {
   refuse_if_exiting();
+  const driver::Api* calls = driver::find_api();
+  if (calls == nullptr) return;
   driver::Id id = 0;
-  const driver::Result result = driver::api().cuCtxGetId(owner.handle, &id);
-  if (result == driver::kNotPermitted) driver::fail(result, "cuCtxGetId");
+  const bool has_owner = owner.handle != nullptr;
+  const driver::Result result = has_owner ? calls->cuCtxGetId(owner.handle, &id) : calls->cuInit(0);
+  if (result == driver::kNotPermitted) driver::fail(result, has_owner ? "cuCtxGetId" : "cuInit");
 }
 
 DriverTurn::DriverTurn(const driver::Api& calls, Patience patience)

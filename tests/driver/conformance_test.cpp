@@ -144,6 +144,12 @@ TEST_F(Conformance, AHostCallbackCannotAskAboutContexts) {
   EXPECT_EQ(result, kNotPermitted);
 }
 
+TEST_F(Conformance, AHostCallbackCannotInitializeTheDriver) {
+  Result result = kSuccess;
+  OwnStream().call_back([&] { result = cuda().cuInit(0); });
+  EXPECT_EQ(result, kNotPermitted);
+}
+
 TEST_F(Conformance, AnotherThreadsPinKillsACaptureUnlessItIsInRelaxedMode) {
   const OwnStream stream;
   const auto capture_beside = [&](const std::function<void()>& work) {

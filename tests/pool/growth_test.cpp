@@ -95,23 +95,6 @@ TEST_F(SimulatedGrowth, AReservationReplacesEmptySlabsThatAreTooSmallForIt) {
   EXPECT_EQ(error_of([&] { pool.reserve(192_MiB, 64_MiB); }), "no error");
 }
 
-TEST_F(SimulatedGrowth, AHostCallbackNeverWaitsForTheUnpinThatWaitsForIt) {
-  select_gpu(0);
-  Pool pool({.max_spare = 0});
-  keep(pool, 4, 8_MiB);
-  const OwnStream stream;
-  std::atomic<bool> in_callback{false};
-  const std::jthread trimming([&] {
-    if (eventually([&] { return in_callback.load(); })) pool.trim();
-  });
-  stream.call_back([&] {
-    in_callback = true;
-    EXPECT_TRUE(eventually([] { return counts().waits_for_work > 0; }));
-    EXPECT_THAT(allocation_error(pool, 48_MiB), HasSubstr("in a host callback"));
-    EXPECT_THAT(error_of([&] { pool.trim(); }), HasSubstr("in a host callback"));
-  });
-}
-
 TEST_F(SimulatedGrowth, ASmallPoolGrowsByAQuarterAtATime) {
   const Stats stats = after_queue(1000, 1000, 64_KiB, 64_KiB);
   EXPECT_LT(over_live(stats.peak_reserved_bytes, stats), 1.25);

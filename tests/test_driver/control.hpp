@@ -21,6 +21,7 @@ struct Settings {
   Keep keep = Keep::nothing;
   bool populates = true;                      ///< false saves time where nothing looks at residency
   bool abort_on_overlap = true;               ///< of two calls that pin or unpin
+  bool unpins_freeze_queries = false;         ///< while they wait for work
   std::size_t most_pinned_bytes = SIZE_MAX;   ///< a pin past this is refused
   bool reuses_addresses_after_reset = false;  ///< and lets nothing else be mapped there
   std::string vmstat_path;                    ///< where to keep nr_foll_pin_*, as the kernel would
@@ -35,6 +36,7 @@ struct Counts {
   std::uint64_t waits_for_work = 0;  ///< calls that had to wait for a stream
   std::uint64_t calls_in_callbacks = 0;
   std::uint64_t event_queries = 0;
+  std::uint64_t frozen_queries = 0;
   std::uint64_t events = 0;          ///< now
   std::uint64_t memory_handles = 0;  ///< now
   int last_numa_node = -1;           ///< that a pin was asked for, or made under a preference for

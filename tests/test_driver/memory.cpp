@@ -102,7 +102,9 @@ Result unpin(Lock& lock, std::uintptr_t begin, Pin::Kind kind, Result if_unknown
   }
   const Pinning pinning(lock);
   if (kind != Pin::Kind::virtual_memory) {
+    s.unpin_is_waiting = true;
     wait_for_work(lock, [&](const CUstream_st& stream) { return stream.context == context; });
+    s.unpin_is_waiting = false;
   }
   const auto found = s.pins.find(begin);
   if (found == s.pins.end() || found->second.kind != kind) return if_unknown;

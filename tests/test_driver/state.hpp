@@ -86,6 +86,7 @@ struct State {
   Counts counts;
   int initialized_in = 0;  // a pid
   bool calls_forbidden = false;
+  bool unpin_is_waiting = false;
 
   struct Failure {
     std::string name;

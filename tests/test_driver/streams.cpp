@@ -10,6 +10,12 @@
 namespace test_driver {
 namespace {
 
+void pause(Lock& lock) {
+  lock.unlock();
+  std::this_thread::sleep_for(std::chrono::microseconds(200));
+  lock.lock();
+}
+
 using pinledger::os::address_of;
 using pinledger::os::pointer_to;
 
@@ -182,6 +188,10 @@ TEST_DRIVER_CALL(cuEventRecord, Event event, Stream handle) {
 
 TEST_DRIVER_CALL(cuEventQuery, Event handle) {
   ++state().counts.event_queries;
+  if (state().settings.unpins_freeze_queries && state().unpin_is_waiting) {
+    ++state().counts.frozen_queries;
+    while (state().unpin_is_waiting) pause(lock);
+  }
   const CUevent_st event = find(handle);
   if (const Result result = unsafe_during_capture(); result != kSuccess) return result;
   advance(lock);
@@ -316,9 +326,7 @@ void wait_for_work(Lock& lock, const std::function<bool(const CUstream_st&)>& on
     });
     if (until.empty()) return;
     if (first) ++state().counts.waits_for_work;
-    lock.unlock();
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-    lock.lock();
+    pause(lock);
   }
 }
 
