@@ -34,7 +34,7 @@ struct Generation {
            (os::exiting() || context.state(*calls) == driver::ContextState::out_of_reach);
   }
   void refuse_in_host_callback() const {
-    if (calls != nullptr) slab::refuse_in_host_callback(context);
+    if (calls != nullptr) slab::refuse_in_host_callback();
   }
 };
 

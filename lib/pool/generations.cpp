@@ -42,7 +42,7 @@ const Generation& Generations::obtain(slab::Patience patience) {
       if (patience == slab::Patience::never_waits) {
         throw Error(PINLEDGER_WOULD_WAIT, "another thread is giving the pool its owner");
       }
-      slab::refuse_in_host_callback({});
+      slab::refuse_in_host_callback();
     }
     lock.lock();
   }

@@ -32,14 +32,13 @@ const driver::Api& usable(const driver::Api& calls, driver::ContextRef owner) {
 
 }  // namespace
 
-void refuse_in_host_callback(driver::ContextRef owner) {
+void refuse_in_host_callback() {
   refuse_if_exiting();
   const driver::Api* calls = driver::find_api();
   if (calls == nullptr) return;
-  driver::Id id = 0;
-  const bool has_owner = owner.handle != nullptr;
-  const driver::Result result = has_owner ? calls->cuCtxGetId(owner.handle, &id) : calls->cuInit(0);
-  if (result == driver::kNotPermitted) driver::fail(result, has_owner ? "cuCtxGetId" : "cuInit");
+  driver::Context current = nullptr;
+  const driver::Result result = calls->cuCtxGetCurrent(&current);
+  if (result == driver::kNotPermitted) driver::fail(result, "cuCtxGetCurrent");
 }
 
 DriverTurn::DriverTurn(const driver::Api& calls, Patience patience)

@@ -44,7 +44,7 @@ class PinScope {
 void wait_for_queued_work(driver::ContextRef context);
 
 /// Call it before waiting for another thread's pin or unpin, which may be waiting for this very
-/// callback. `owner` is empty if there is none yet. Throws DRIVER_ERROR or EXITING.
-void refuse_in_host_callback(driver::ContextRef owner);
+/// callback. Throws DRIVER_ERROR or EXITING.
+void refuse_in_host_callback();
 
 }  // namespace pinledger::slab

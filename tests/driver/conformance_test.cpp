@@ -137,17 +137,15 @@ TEST_F(Conformance, UnregisteringOnePageWaitsForRunningKernelsAndRegisteringDoes
   os::unmap_guarded(page);
 }
 
-TEST_F(Conformance, AHostCallbackCannotAskAboutContexts) {
-  Id id = 0;
-  Result result = kSuccess;
-  OwnStream().call_back([&] { result = cuda().cuCtxGetId(context_, &id); });
-  EXPECT_EQ(result, kNotPermitted);
-}
-
-TEST_F(Conformance, AHostCallbackCannotInitializeTheDriver) {
-  Result result = kSuccess;
-  OwnStream().call_back([&] { result = cuda().cuInit(0); });
-  EXPECT_EQ(result, kNotPermitted);
+TEST_F(Conformance, AHostCallbackCannotAskAboutContextsOrDevices) {
+  OwnStream().call_back([&] {
+    Id id = 0;
+    Context current = nullptr;
+    int devices = 0;
+    EXPECT_EQ(cuda().cuCtxGetId(context_, &id), kNotPermitted);
+    EXPECT_EQ(cuda().cuCtxGetCurrent(&current), kNotPermitted);
+    EXPECT_EQ(cuda().cuDeviceGetCount(&devices), kNotPermitted);
+  });
 }
 
 TEST_F(Conformance, AnotherThreadsPinKillsACaptureUnlessItIsInRelaxedMode) {

@@ -87,6 +87,13 @@ TEST_F(SimulatedHostCallbacks, AFirstAllocationDoesNotWaitForAnothers) {
   });
 }
 
+TEST_F(SimulatedHostCallbacks, ARefusedFirstAllocationDoesNotMakeThePoolPageable) {
+  Pool pool({.fallback = Fallback::pageable});
+  OwnStream().call_back([&] { EXPECT_THAT(allocation_error(pool, 1_KiB), HasSubstr(kRefusal)); });
+  const Buffer buffer = pool.allocate(1_KiB);
+  EXPECT_EQ(pool.stats().fallbacks, 0);
+}
+
 TEST_F(SimulatedHostCallbacks, ASmallBlockIsFoundInOtherCaches) {
   Pool pool({.budget = 4_MiB});
   std::vector<Buffer> buffers;

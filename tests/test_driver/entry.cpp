@@ -152,7 +152,7 @@ Result enter(const char* name) {
   if (s.calls_forbidden) misuse(name);
   if (this_thread().in_host_function) {
     ++s.counts.calls_in_callbacks;
-    return kNotPermitted;
+    if (call != "cuInit" && call != "cuThreadExchangeStreamCaptureMode") return kNotPermitted;
   }
   // A driver that could not pop what it had just pushed would leave no caller a way out.
   const bool only_undoes = call == "cuCtxPopCurrent";
