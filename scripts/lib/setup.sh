@@ -91,7 +91,9 @@ prepare_python() {
   else
     install_packages python3-dev python3-numpy python3-pytest
   fi
-  CMAKE_ARGS="-DPython_EXECUTABLE=$python ${CMAKE_ARGS:-}"
+  # CMake would keep the headers of whichever Python an earlier build found, and then find none.
+  CMAKE_ARGS="-U_Python_* -DPython_EXECUTABLE=$python ${CMAKE_ARGS:-}"
+  CMAKE_ARGS+=" -DCMAKE_REQUIRE_FIND_PACKAGE_Python=${PINLEDGER_TEST_NO_SKIPS:+ON}"
 }
 
 # CMAKE_ARGS holds further options for CMake.
