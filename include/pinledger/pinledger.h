@@ -105,6 +105,10 @@ PINLEDGER_API int pinledger_alloc_aligned(pinledger_pool* pool, size_t bytes, si
  * driver can still hold up its look at pending blocks while another thread pins. */
 PINLEDGER_API int pinledger_try_alloc(pinledger_pool* pool, size_t bytes, uint32_t tag, void** out);
 
+/* The same, aligned as by pinledger_alloc_aligned. */
+PINLEDGER_API int pinledger_try_alloc_aligned(pinledger_pool* pool, size_t bytes, size_t alignment,
+                                              uint32_t tag, void** out);
+
 /* Frees a block. It never pins, unpins or waits for a stream, and is safe in a host callback.
  * Unlike cudaFreeHost it does not wait for the GPU: declare unfinished work with pinledger_use.
  * NULL is ignored. Fails with DOUBLE_FREE, FOREIGN_POINTER or INTERIOR_POINTER. */
@@ -184,9 +188,11 @@ typedef struct pinledger_frame {
 
 /* Lets an interpreter add its frames to sampled stacks, in every pool. NULL ends that. `source`
  * runs on the allocating thread with no lock held, fills in up to `most` frames, innermost first,
- * and returns how many. Their text must last until the allocation returns. */
-PINLEDGER_API int pinledger_set_stack_source(size_t (*source)(pinledger_frame* frames,
-                                                              size_t most));
+ * and returns how many. Their text must last until the allocation returns. It may still be running
+ * after it has been replaced. Fails with OUT_OF_MEMORY. */
+PINLEDGER_API int pinledger_set_stack_source(size_t (*source)(pinledger_frame* frames, size_t most,
+                                                              void* user),
+                                             void* user);
 
 /* The message of this thread's last failed call, or "". Valid until its next failed call. */
 PINLEDGER_API const char* pinledger_last_error(void);

@@ -160,6 +160,11 @@ int pinledger_try_alloc(pinledger_pool* pool, size_t bytes, uint32_t tag, void**
   return allocate(pool, bytes, pinledger::kDefaultAlignment, tag, Patience::never_waits, out);
 }
 
+int pinledger_try_alloc_aligned(pinledger_pool* pool, size_t bytes, size_t alignment, uint32_t tag,
+                                void** out) {
+  return allocate(pool, bytes, alignment, tag, Patience::never_waits, out);
+}
+
 [[gnu::flatten]] int pinledger_free(pinledger_pool* pool, void* block) {
   return guarded([&] { core_of(pool).free(block); });
 }
@@ -239,9 +244,8 @@ int pinledger_set_log_handler(void (*handler)(const char*, void*), void* user) {
   });
 }
 
-int pinledger_set_stack_source(size_t (*source)(pinledger_frame*, size_t)) {
-  pinledger::detail::set_stack_source(source);
-  return PINLEDGER_OK;
+int pinledger_set_stack_source(size_t (*source)(pinledger_frame*, size_t, void*), void* user) {
+  return guarded([&] { pinledger::detail::set_stack_source({source, user}); });
 }
 
 const char* pinledger_last_error() { return last_message; }

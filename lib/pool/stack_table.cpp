@@ -8,7 +8,14 @@
 namespace pinledger::detail {
 namespace {
 
-constinit std::atomic<StackSource> stack_source{nullptr};
+/// Never freed, since any thread may be reading it.
+struct KeptSource {
+  StackSource source;
+  const KeptSource* earlier = nullptr;  // keeps them reachable, for leak checkers
+};
+
+constinit std::atomic<const KeptSource*> last_kept_source{nullptr};
+constinit std::atomic<const StackSource*> stack_source{nullptr};
 
 std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;
@@ -21,9 +28,9 @@ std::string_view text_of(const char* text) { return text != nullptr ? text : "";
 class Caller {
  public:
   Caller() {
-    if (const StackSource source = stack_source.load(std::memory_order_acquire)) {
-      lines_ = {line_room_.data(),
-                std::min(source(line_room_.data(), line_room_.size()), line_room_.size())};
+    if (const StackSource* source = stack_source.load(std::memory_order_acquire)) {
+      const std::size_t count = source->read(line_room_.data(), line_room_.size(), source->user);
+      lines_ = {line_room_.data(), std::min(count, line_room_.size())};
     }
     // Unwinding is most of a sample's cost, and below an interpreter it finds only the interpreter.
     constexpr std::size_t kFramesUnderLines = 8;
@@ -60,7 +67,15 @@ class Caller {
 
 }  // namespace
 
-void set_stack_source(StackSource source) noexcept { stack_source = source; }
+void set_stack_source(StackSource source) {
+  if (source.read == nullptr) {
+    stack_source = nullptr;
+    return;
+  }
+  auto* kept = new KeptSource{source};
+  kept->earlier = last_kept_source.exchange(kept);
+  stack_source = &kept->source;
+}
 
 StackTable::StackTable()
     : cells_(static_cast<std::atomic<std::uint64_t>*>(os::map_sparse(kCells * sizeof *cells_))) {}

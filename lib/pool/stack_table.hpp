@@ -11,9 +11,13 @@
 
 namespace pinledger::detail {
 
-using StackSource = std::size_t (*)(pinledger_frame* frames, std::size_t most);
-/// For every pool of the process.
-void set_stack_source(StackSource source) noexcept;
+struct StackSource {
+  std::size_t (*read)(pinledger_frame* frames, std::size_t most, void* user) = nullptr;
+  void* user = nullptr;
+};
+
+/// For every pool of the process. Throws std::bad_alloc, unless `read` is null.
+void set_stack_source(StackSource source);
 
 /// Numbers the pairs of a stack and a sampling interval, so that a block's record can name one.
 /// Thread-safe, and it takes no lock for a pair that it has seen.

@@ -43,9 +43,12 @@ typedef _PyInterpreterFrame Frame;
 
 enum { kRoomBytes = 16384, kLongestCharacter = 4 };
 
-static const char* hidden = "";
 static pthread_key_t room_key; /* each thread's room for names that are not ASCII */
 static int have_room_key;
+
+__attribute__((constructor)) static void make_room_key(void) {
+  have_room_key = pthread_key_create(&room_key, free) == 0;
+}
 
 static char* put_utf8(char* out, Py_UCS4 character) {
   static const unsigned char kFirstByte[] = {0x00, 0xC0, 0xE0, 0xF0};
@@ -77,12 +80,8 @@ static const char* text_of(PyObject* string, size_t* room_used) {
   return text;
 }
 
-void hide_python_frames(const char* hidden_prefix) {
-  hidden = hidden_prefix;
-  if (!have_room_key) have_room_key = pthread_key_create(&room_key, free) == 0;
-}
-
-size_t read_python_frames(pinledger_frame* frames, size_t most) {
+size_t read_python_frames(pinledger_frame* frames, size_t most, void* hidden_prefix) {
+  const char* hidden = hidden_prefix;
   const PyThreadState* thread = PyGILState_GetThisThreadState();
   if (thread == NULL) return 0;
   size_t count = 0;

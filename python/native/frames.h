@@ -7,12 +7,9 @@
 extern "C" {
 #endif
 
-/* The stack source for this thread's Python frames. It needs no GIL. */
-size_t read_python_frames(pinledger_frame* frames, size_t most);
-
-/* Leaves out the files whose names start so. Call it before any read, with text that is never
- * freed. */
-void hide_python_frames(const char* hidden_prefix);
+/* The stack source for this thread's Python frames. It needs no GIL. It leaves out the files whose
+ * names start with the text `hidden_prefix`, unless that is empty. */
+size_t read_python_frames(pinledger_frame* frames, size_t most, void* hidden_prefix);
 
 #ifdef __cplusplus
 }

@@ -130,16 +130,15 @@ PyObject* report_leaks(PyObject* /*module*/, PyObject* capsule) {
 PyObject* start_tracing(PyObject* /*module*/, PyObject* arguments) {
   const char* hidden_prefix = nullptr;
   if (PyArg_ParseTuple(arguments, "y", &hidden_prefix) == 0) return nullptr;
-  static const char* kept = nullptr;  // never freed, since any thread may be reading it
-  kept = ::strdup(hidden_prefix);
-  if (kept == nullptr) return PyErr_NoMemory();
-  hide_python_frames(kept);
-  pinledger_set_stack_source(read_python_frames);
+  char* kept = ::strdup(hidden_prefix);  // never freed, since any thread may be reading it
+  if (kept == nullptr || pinledger_set_stack_source(read_python_frames, kept) != PINLEDGER_OK) {
+    return PyErr_NoMemory();
+  }
   Py_RETURN_NONE;
 }
 
 PyObject* stop_tracing(PyObject* /*module*/, PyObject* /*arguments*/) {
-  pinledger_set_stack_source(nullptr);
+  pinledger_set_stack_source(nullptr, nullptr);
   Py_RETURN_NONE;
 }
 

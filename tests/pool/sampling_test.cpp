@@ -62,14 +62,19 @@ TEST_F(Sampling, AThreadThatWasHeldBackIsSampledInFullOnceItSlowsDown) {
   }));
 }
 
+std::size_t give_frame_and_step(pinledger_frame* frames, std::size_t /*most*/, void* user) {
+  auto& frame = *static_cast<pinledger_frame*>(user);
+  frames[0] = frame;
+  ++frame.line;
+  return 1;
+}
+
 TEST_F(Sampling, AnInterpretersFramesComeFirst) {
-  pinledger_set_stack_source([](pinledger_frame* frames, std::size_t /*most*/) {
-    frames[0] = {"collate", "train.py", 42};
-    return std::size_t{1};
-  });
+  pinledger_frame frame{"collate", "train.py", 42};
+  pinledger_set_stack_source(give_frame_and_step, &frame);
   Pool pool({.sample_every = 1});
   const Buffer buffer = pool.allocate(1);
-  pinledger_set_stack_source(nullptr);
+  pinledger_set_stack_source(nullptr, nullptr);
   pool.publish();
   const ledger::Stack stack = *published().sites.at(0).stack;
   EXPECT_EQ(stack.at(0).file + stack.at(0).identity, "train.pycollate");
@@ -78,15 +83,12 @@ TEST_F(Sampling, AnInterpretersFramesComeFirst) {
 }
 
 TEST_F(Sampling, StacksAndSitesPastTheirLimitsAreCountedAndTagsStayExact) {
-  pinledger_set_stack_source([](pinledger_frame* frames, std::size_t /*most*/) {
-    static std::uint32_t line = 0;
-    frames[0] = {"step", "train.py", ++line};
-    return std::size_t{1};
-  });
+  pinledger_frame frame{"step", "train.py", 1};
+  pinledger_set_stack_source(give_frame_and_step, &frame);
   Pool pool({.sample_every = 1});
   std::vector<Buffer> buffers(16400);
   for (Buffer& buffer : buffers) buffer = pool.allocate(10);
-  pinledger_set_stack_source(nullptr);
+  pinledger_set_stack_source(nullptr, nullptr);
   pool.publish();
   const ledger::Books books = published();
   EXPECT_EQ(books.tags.at(0).live_bytes, 164000);

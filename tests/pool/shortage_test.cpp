@@ -151,6 +151,8 @@ TEST_F(SimulatedShortage, TryAllocateDoesNotQueueBehindAnUnpinThatWaitsForAKerne
   EXPECT_TRUE(eventually([] { return counts().waits_for_work > 0; }));
   void* block = nullptr;
   EXPECT_EQ(pinledger_try_alloc(pool.handle(), 16_MiB, 0, &block), PINLEDGER_WOULD_WAIT);
+  EXPECT_EQ(pinledger_try_alloc_aligned(pool.handle(), 16_MiB, 2_MiB, 0, &block),
+            PINLEDGER_WOULD_WAIT);
   Pool unused;
   EXPECT_FALSE(unused.try_allocate(1));
   EXPECT_EQ(unused.stats().declines, 1);
@@ -158,6 +160,10 @@ TEST_F(SimulatedShortage, TryAllocateDoesNotQueueBehindAnUnpinThatWaitsForAKerne
   trimming.join();
   EXPECT_TRUE(pool.try_allocate(16_MiB));
   EXPECT_TRUE(unused.try_allocate(1));
+  const Buffer first_in_slab = pool.allocate(100_KiB);
+  ASSERT_EQ(pinledger_try_alloc_aligned(pool.handle(), 100_KiB, 2_MiB, 0, &block), PINLEDGER_OK);
+  EXPECT_EQ(os::address_of(block) % 2_MiB, 0);
+  pool.free(block);
 }
 
 TEST_F(SimulatedShortage, AnAllocationWaitsForBlocksWhoseWorkAnotherThreadIsWaitingFor) {
