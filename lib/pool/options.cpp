@@ -96,7 +96,10 @@ constexpr std::array kRows{
          "The pools of one user with the same group and `PINLEDGER_DIR` share `group_budget`."},
         [](Options& o, const Value& v) { return set_text(o.group, v); }},
     Row{{"group_budget", "", "a size above 0", "The budget of the whole group, across processes."},
-        [](Options& o, const Value& v) { return set(o.group_budget, v.size()); }},
+        [](Options& o, const Value& v) {
+          if (v.word.empty()) o.group_budget.reset();
+          return v.word.empty() || set(o.group_budget, v.size());
+        }},
     Row{{"max_spare", "32MiB", "a size",
          "Before it grows, the pool releases empty slabs beyond this. With `unlimited` it never "
          "unpins just to grow."},

@@ -64,6 +64,13 @@ TEST(Options, TheEnvironmentOverridesTheProgramAndReachesTheDefaultPool) {
   EXPECT_EQ(default_pool().options().budget, 8_MiB);
 }
 
+TEST(Options, TheEnvironmentCanTakeAPoolOutOfItsGroup) {
+  const ScopedVariable variable("PINLEDGER_OPTIONS", "group=,group_budget=,backing=pageable");
+  Pool pool({.group = "job", .group_budget = 1_MiB});
+  EXPECT_EQ(pool.options().group, "");
+  EXPECT_TRUE(pool.allocate(8_MiB));
+}
+
 TEST(Options, AnErrorInTheEnvironmentSaysSo) {
   const ScopedVariable variable("PINLEDGER_OPTIONS", "colour=red");
   EXPECT_THAT(error_for(""), HasSubstr("PINLEDGER_OPTIONS is 'colour=red'"));
