@@ -12,7 +12,6 @@
 #include <pinledger/error.hpp>
 
 #include "ledger/encoding.hpp"
-#include "ledger/layout.hpp"
 #include "os/cleanup.hpp"
 #include "os/file_lock.hpp"
 #include "os/fork.hpp"
@@ -74,36 +73,57 @@ os::File create_whole(const std::string& folder, const std::string& path, const 
 }  // namespace
 
 Writer::Writer(const std::string& folder, const Books& first, const os::Procfs& procfs)
-    : path_(os::absolute(os::concat(folder, "/", new_file_name(FileKind::ledger)))) {
-  const Header header = new_header(FileKind::ledger, procfs);
-  const std::string page = make_page(first);
-
-  // A child that got the descriptor or the mapping would keep the ledger alive after our death.
-  const auto no_forks = os::delay_forks();
-  const os::File file = create_whole(folder, path_, header, page);
-  os::Cleanup remove([&] { ::unlink(path_.c_str()); });
-  id_ = file.status().value_or(os::FileStatus{}).id;
-  try {
-    region_ = std::make_unique<ipc::mapped_region>(Mappable{file}, ipc::read_write, 0,
-                                                   header.file_bytes());
-  } catch (const ipc::interprocess_exception& error) {
-    fail(folder, error.what());
-  }
-  os::hide_from_children({os::address_of(region_->get_address()), region_->get_size()});
-  remove.cancel();
+    : folder_(os::absolute(folder)), header_(new_header(FileKind::ledger, procfs)) {
+  make_file(make_page(first));
 }
 
 Writer::~Writer() { os::remove_if_same(path_, id_); }
 
+void Writer::make_file(const std::string& first_page) {
+  std::string path = os::concat(folder_, "/", new_file_name(FileKind::ledger));
+
+  // A child that got the descriptor or the mapping would keep the ledger alive after our death.
+  const auto no_forks = os::delay_forks();
+  const os::File file = create_whole(folder_, path, header_, first_page);
+  os::Cleanup remove([&] { ::unlink(path.c_str()); });
+  try {
+    region_ = std::make_unique<ipc::mapped_region>(Mappable{file}, ipc::read_write, 0,
+                                                   header_.file_bytes());
+  } catch (const ipc::interprocess_exception& error) {
+    fail(folder_, error.what());
+  }
+  os::hide_from_children({os::address_of(region_->get_address()), region_->get_size()});
+  remove.cancel();
+  id_ = file.status().value_or(os::FileStatus{}).id;
+  path_ = std::move(path);
+}
+
 void Writer::write(const Books& books) {
-  auto* base = static_cast<char*>(region_->get_address());
-  auto& header = *reinterpret_cast<Header*>(base);
   const std::string page = make_page(books);
-  const std::uint64_t next = header.sequence + 1;
-  // The size is ours, not the file's: another process may have written over the header.
-  const Header own{.page_bytes = (region_->get_size() - sizeof(Header)) / 2};
-  page.copy(base + own.page_offset(next), page.size());
-  std::atomic_ref(header.sequence).store(next, std::memory_order_release);
+
+  // systemd and job schedulers clear /dev/shm under running programs. Other errors, as after a
+  // change of user, leave the mapping good.
+  const auto status = os::status_of(path_);
+  const bool is_gone = status ? status->id != id_ : errno == ENOENT;
+  if (status && !is_gone && status->bytes != header_.file_bytes()) {
+    region_.reset();  // a write past its end would raise SIGBUS
+    os::remove_if_same(path_, id_);
+  }
+  if (is_gone || !region_) {
+    try {
+      return make_file(page);
+    } catch (const Error&) {
+      // After a chroot the old file is still read from outside. The next write has another try.
+      if (!region_) return;
+    }
+  }
+
+  auto* base = static_cast<char*>(region_->get_address());
+  std::uint64_t& sequence = reinterpret_cast<Header*>(base)->sequence;
+  const std::uint64_t next = sequence + 1;
+  // The layout is ours, not the file's: another process may have written over the header.
+  page.copy(base + header_.page_offset(next), page.size());
+  std::atomic_ref(sequence).store(next, std::memory_order_release);
 }
 
 }  // namespace pinledger::ledger

@@ -96,6 +96,21 @@ TEST_F(SimulatedHostile, BadLedgersAreSkippedCountedAndLeftWhereTheyAre) {
   expect_promtool_accepts(scrape);
 }
 
+TEST_F(SimulatedHostile, AnIdleProgramOutlivesTheLossOfItsLedgerAndIsSeenAgain) {
+  const Child program({built("bin/puppet")});
+  drive(program, {"pool name=robbed", alloc(8_MiB)});
+  const auto is_seen_whole = [&] {
+    const std::string scrape = metrics();
+    return sum_of(scrape, "pinledger_reserved_bytes", {"robbed"}) == 8_MiB &&
+           sum_of(scrape, "pinledger_ledgers_skipped") == 0;
+  };
+  std::filesystem::remove(ledgers_.files().at(0));
+  ASSERT_TRUE(eventually(is_seen_whole));
+  std::filesystem::resize_file(ledgers_.files().at(0), 0);
+  EXPECT_TRUE(eventually(is_seen_whole));
+  EXPECT_EQ(ledgers_.files().size(), 1);
+}
+
 TEST_F(SimulatedHostile, ADeadLedgerIsNotGivenToAProcessThatReusesItsPid) {
   const Child program({built("bin/puppet")});
   drive(program, {"pool name=reused", alloc(8_MiB)});

@@ -87,5 +87,27 @@ TEST_F(Ledger, DamagedOrTruncatedBooksAreNotReturned) {
   EXPECT_EQ(refusal(writer_.path()), Refusal::malformed);
 }
 
+TEST_F(Ledger, AFileThatIsRemovedOrResizedIsReplaced) {
+  std::uint64_t number = 1;
+  const auto expect_one_good_file = [&] {
+    for (int writes = 0; writes < 2; ++writes) {
+      writer_.write(books_of(++number));
+      ASSERT_EQ(folder_.files(), std::vector{writer_.path()});
+      const Reader reader = std::get<Reader>(Reader::open(writer_.path()));
+      EXPECT_EQ(reader.read().value().stats.reserved_bytes, number);
+    }
+  };
+  std::filesystem::remove(writer_.path());
+  expect_one_good_file();
+  for (const std::uintmax_t bytes : {0U, 1000U, 1U << 30U}) {
+    std::filesystem::resize_file(writer_.path(), bytes);
+    expect_one_good_file();
+  }
+  std::filesystem::remove_all(folder_.path());
+  writer_.write(books_of(++number));
+  std::filesystem::create_directory(folder_.path());
+  expect_one_good_file();
+}
+
 }  // namespace
 }  // namespace pinledger::ledger

@@ -12,6 +12,10 @@ if os.path.isdir(os.path.join(sys.prefix, "conda-meta")):
 @pytest.fixture(scope="session", autouse=True)
 def private_folders():
     """Keeps the ledgers and the built adapter away from the user's own."""
-    with tempfile.TemporaryDirectory() as ledgers, tempfile.TemporaryDirectory() as cache:
+    # A pool that still lives may replace its ledger while the folder is being removed.
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as ledgers,
+        tempfile.TemporaryDirectory() as cache,
+    ):
         os.environ.update(PINLEDGER_DIR=ledgers, PINLEDGER_CACHE_DIR=cache)
         yield
