@@ -7,6 +7,7 @@
 #include <pinledger/log.hpp>
 
 #include "ledger/errors.hpp"
+#include "os/fork.hpp"
 #include "os/text.hpp"
 #include "pool/registry.hpp"
 
@@ -116,12 +117,12 @@ int pinledger_pool_create(const char* options, pinledger_pool** out) {
 int pinledger_pool_destroy(pinledger_pool* pool) {
   return guarded([&] {
     if (pool == nullptr) return;
-    if (!core_of(pool).owned_by_c) {
-      throw Error(PINLEDGER_INVALID_ARGUMENT,
-                  "only a pool from pinledger_pool_create can be destroyed, and only once");
+    if (pinledger::detail::take_from_c(reinterpret_cast<Core*>(pool))) {
+      return pinledger::detail::end_pool(core_of(pool));
     }
-    core_of(pool).owned_by_c = false;
-    pinledger::detail::end_pool(core_of(pool));
+    if (pinledger::os::fork_depth > 0) return;  // it may be the parent's
+    throw Error(PINLEDGER_INVALID_ARGUMENT,
+                "only a pool from pinledger_pool_create can be destroyed, and only once");
   });
 }
 

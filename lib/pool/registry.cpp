@@ -52,6 +52,14 @@ class Registry {
     }
   }
 
+  bool take_from_c(const Core* wanted) noexcept {
+    const std::lock_guard lock(mutex_);
+    for (const auto& core : pools_) {
+      if (core.get() == wanted) return std::exchange(core->owned_by_c, false);
+    }
+    return false;
+  }
+
   std::list<std::shared_ptr<Core>> pools() {
     const std::lock_guard lock(mutex_);
     return pools_;
@@ -145,6 +153,12 @@ void end_pool(Core& core) noexcept {
   release_leftovers_of_ended_pools();
   core.end();
   registry().drop_if_finished(core);
+}
+
+bool take_from_c(const Core* core) noexcept try {
+  return registry().take_from_c(core);
+} catch (const std::bad_alloc&) {
+  return false;  // there was no registry, and so no pool
 }
 
 void release_leftovers_of_ended_pools() noexcept try {

@@ -85,6 +85,15 @@ TEST_F(Forks, Scenario13AChildMakesItsOwnPoolAndLeavesTheParentsLedgerAlone) {
   EXPECT_EQ(published().pool.name.view(), "parent");
 }
 
+TEST_F(Forks, AChildsDestroyOfAnInheritedPoolIsIgnored) {
+  pinledger_pool* pool = nullptr;
+  ASSERT_EQ(pinledger_pool_create("name=parent", &pool), PINLEDGER_OK);
+  Child child([&] { return pinledger_pool_destroy(pool); });
+  EXPECT_EQ(child.finish().status, PINLEDGER_OK);
+  EXPECT_EQ(published().pool.name.view(), "parent");
+  EXPECT_EQ(pinledger_pool_destroy(pool), PINLEDGER_OK);
+}
+
 TEST_F(Forks, ASharedSlabIsReusedAndNotUnpinnedWhileAChildHasIt) {
   for (const Backing backing : {Backing::host_alloc, Backing::vmm, Backing::pageable}) {
     SCOPED_TRACE(name_of(backing));

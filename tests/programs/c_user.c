@@ -9,6 +9,44 @@
     return 1;                                                         \
   }
 
+struct Cache {
+  pinledger_pool* pool;
+  void* block;
+};
+
+static void empty_cache(size_t bytes, void* user) {
+  struct Cache* cache = user;
+  (void)bytes;
+  pinledger_free(cache->pool, cache->block);
+  cache->block = NULL;
+}
+
+static void count_leak_warnings(const char* line, void* user) {
+  if (strstr(line, "'weights'") != NULL) ++*(int*)user;
+}
+
+static int check_callbacks(void) {
+  const size_t most_of_budget = 6 << 20;
+  struct Cache cache = {NULL, NULL};
+  uint32_t tag = 0;
+  void* block = NULL;
+  int warnings = 0;
+
+  CHECK(pinledger_pool_create("backing=pageable, budget=8M", &cache.pool) == PINLEDGER_OK)
+  CHECK(pinledger_long_lived_tag(cache.pool, "weights", &tag) == PINLEDGER_OK && tag != 0)
+  CHECK(pinledger_alloc(cache.pool, most_of_budget, 0, &cache.block) == PINLEDGER_OK)
+  CHECK(pinledger_on_pressure(cache.pool, empty_cache, &cache) == PINLEDGER_OK)
+  CHECK(pinledger_alloc(cache.pool, most_of_budget, tag, &block) == PINLEDGER_OK && !cache.block)
+  cache.block = block;
+  CHECK(pinledger_on_pressure(cache.pool, NULL, NULL) == PINLEDGER_OK)
+  CHECK(pinledger_alloc(cache.pool, most_of_budget, tag, &block) == PINLEDGER_OVER_BUDGET)
+
+  CHECK(pinledger_set_log_handler(count_leak_warnings, &warnings) == PINLEDGER_OK)
+  CHECK(pinledger_pool_destroy(cache.pool) == PINLEDGER_OK && warnings == 1)
+  CHECK(pinledger_set_log_handler(NULL, NULL) == PINLEDGER_OK)
+  return 0;
+}
+
 int main(void) {
   pinledger_pool* pool = NULL;
   uint32_t tag = 0;
@@ -30,5 +68,6 @@ int main(void) {
   CHECK(pinledger_trim(pool, 0) == PINLEDGER_OK && pinledger_publish(pool) == PINLEDGER_OK)
   CHECK(pinledger_get_stats(pool, &stats, sizeof stats) == PINLEDGER_OK && stats.slabs == 0)
   CHECK(pinledger_pool_destroy(pool) == PINLEDGER_OK)
-  return 0;
+  CHECK(pinledger_pool_destroy(pool) == PINLEDGER_INVALID_ARGUMENT)
+  return check_callbacks();
 }
