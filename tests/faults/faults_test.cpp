@@ -1,19 +1,35 @@
-// Runs one life of a pool again and again, failing each driver call, mmap and heap allocation in
+// Runs two lives of a pool again and again, failing each driver call, mmap and heap allocation in
 // turn.
 #include "faults/faults.hpp"
 
+#include <dirent.h>
+#include <unistd.h>
+
+#include "ledger/reader.hpp"
 #include "os/memory.hpp"
 #include "support/pool_test.hpp"
 
 namespace pinledger::test {
 namespace {
 
+/// With no `new`, which could be the one that is made to fail.
+void remove_ledgers(const std::string& folder) {
+  DIR* listing = ::opendir(folder.c_str());
+  ASSERT_NE(listing, nullptr);
+  while (const dirent* entry = ::readdir(listing)) {  // NOLINT(concurrency-mt-unsafe)
+    if (std::string_view(entry->d_name).starts_with(ledger::prefix_of(ledger::FileKind::ledger))) {
+      ::unlinkat(::dirfd(listing), entry->d_name, 0);
+    }
+  }
+  ::closedir(listing);
+}
+
 /// A program that checks every status, and tries a failed call once more.
 class Life {
  public:
   Life(Stream stream, os::Range own_memory) : stream_(stream), own_memory_(own_memory) {}
 
-  void run(const char* options) {
+  void run_daily_paths(const char* options) {
     call([&] { return pinledger_pool_create(options, &pool_); });
     call([&] {
       return pinledger_tag(pool_, "a tag with too long a name for a short string", &tag_);
@@ -37,10 +53,33 @@ class Life {
     call([&] { return pinledger_free(pool_, large); });
   }
 
+  /// A graph, an audit, a lost ledger, a reset, and an end with a block pending.
+  void run_rare_paths(const char* options, const std::function<void()>& lose_ledger) {
+    call([&] { return pinledger_pool_create(options, &pool_); });
+    void* captured = allocate(100_KiB);
+    driver::Graph graph = nullptr;
+    call_cuda([&] { return cuda().cuStreamBeginCapture(stream_, 0); });
+    call([&] { return pinledger_free_async(pool_, captured, stream_); });
+    call_cuda([&] { return cuda().cuStreamEndCapture(stream_, &graph); });
+    call_cuda([&] { return cuda().cuGraphDestroy(graph); });
+    lose_ledger();
+    pinledger_audit_result audit{};
+    call([&] { return pinledger_audit(pool_, &audit, sizeof audit); });
+
+    void* before_reset = allocate(100_KiB);
+    call_cuda([&] { return cuda().cuDevicePrimaryCtxReset(0); });
+    void* after_reset = allocate(100_KiB);
+    call([&] { return pinledger_free(pool_, before_reset); });
+    call([&] { return pinledger_free_async(pool_, after_reset, nullptr); });
+    call([&] { return pinledger_pool_destroy(pool_); });
+    pool_ = nullptr;
+  }
+
   /// Nothing is lost: all that the driver still has is on the books.
-  void check_and_end(bool driver_failed) const {
+  void check_and_end(bool driver_failed, const std::string& ledgers) const {
     EXPECT_EQ(lasting_error_, PINLEDGER_OK) << pinledger_last_error();
     EXPECT_FALSE(unexplained_);
+    if (pool_ == nullptr) return check_after_end(driver_failed, ledgers);
     ASSERT_EQ(pinledger_trim(pool_, 0), PINLEDGER_OK);
     Stats stats{};
     ASSERT_EQ(pinledger_get_stats(pool_, &stats, sizeof stats), PINLEDGER_OK);
@@ -55,6 +94,25 @@ class Life {
   }
 
  private:
+  static void check_after_end(bool driver_failed, const std::string& ledgers) {
+    Pool().trim();  // releases what an ended pool has left
+    std::uint64_t on_books = 0;
+    const std::vector<std::string> paths = ledger::list_files(ledgers).value();
+    for (const std::string& path : paths) {
+      const auto opened = ledger::Reader::open(path);
+      const auto* reader = std::get_if<ledger::Reader>(&opened);
+      if (reader == nullptr) continue;
+      const Stats stats = reader->read().value().stats;
+      on_books += stats.reserved_bytes + stats.unreleased_bytes;
+    }
+    EXPECT_LE(stand_in()->counts().pinned_bytes, driver_failed ? on_books : 0);
+  }
+
+  /// The program's own call may be the one that is made to fail.
+  template <class Call>
+  void call_cuda(Call attempt) {
+    if (attempt() != driver::kSuccess) must(attempt());
+  }
   template <class Call>
   void call(Call attempt) {
     if (attempt() == PINLEDGER_OK) return;
@@ -80,24 +138,39 @@ class Life {
 
 class SimulatedFaults : public SimulatedTest, public testing::WithParamInterface<Backing> {
  protected:
-  /// Each life runs in a process of its own, since a fault may rightly leave memory behind.
   void fail_each(const std::function<void(unsigned)>& arm, const std::function<bool()>& cancel,
                  bool in_driver) {
+    const std::string backing = "backing=" + std::string(name_of(GetParam()));
+    const std::string daily = backing + ",budget=20M,sample_every=1";
+    fail_each_in([&](Life& life) { life.run_daily_paths(daily.c_str()); }, arm, cancel, in_driver);
+
+    const TempDir records;
+    const std::string rare = backing + ",group=job,group_budget=20M,record=" + records.path();
+    const std::string folder = ledgers_.path();
+    fail_each_in(
+        [&](Life& life) { life.run_rare_paths(rare.c_str(), [&] { remove_ledgers(folder); }); },
+        arm, cancel, in_driver);
+  }
+
+ private:
+  /// Each life runs in a process of its own, since a fault may rightly leave memory behind.
+  void fail_each_in(const std::function<void(Life&)>& live,
+                    const std::function<void(unsigned)>& arm, const std::function<bool()>& cancel,
+                    bool in_driver) {
     constexpr int kNoFaultLeft = 2;
-    const std::string options =
-        "budget=20M,sample_every=1,backing=" + std::string(name_of(GetParam()));
     unsigned faults = 0;
     for (;; ++faults) {
       Child child([&] {
         stand_in()->restart();
         settings().populates = false;
         select_gpu(0);
-        const OwnStream stream;
+        Stream stream = nullptr;  // never destroyed, since a reset may have done that
+        must(cuda().cuStreamCreate(&stream, 1));
         Life life(stream, os::map_guarded(1_MiB, os::Pages::small_shared));
         arm(faults);
-        life.run(options.c_str());
+        live(life);
         const bool none_left = cancel();
-        life.check_and_end(in_driver);
+        life.check_and_end(in_driver, ledgers_.path());
         static_cast<void>(std::fflush(stdout));
         if (HasFailure()) return 1;
         return none_left ? kNoFaultLeft : 0;
