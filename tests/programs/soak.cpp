@@ -109,7 +109,8 @@ int main(int argc, char** argv) try {
   std::array<std::size_t, 2> metadata{};
   for (std::size_t& bytes : metadata) {
     soak.run(operations / 2, threads);
-    bytes = ::mallinfo2().uordblks;
+    const auto heap = ::mallinfo2();
+    bytes = heap.uordblks + heap.hblkhd;  // large chunks are mapped, and counted apart
   }
   const Stats stats = soak.pool.stats();
   std::cout << stats.allocations + stats.frees << " operations, " << stats.pins << " pins, "
