@@ -117,12 +117,13 @@ int pinledger_pool_create(const char* options, pinledger_pool** out) {
 int pinledger_pool_destroy(pinledger_pool* pool) {
   return guarded([&] {
     if (pool == nullptr) return;
-    if (pinledger::detail::take_from_c(reinterpret_cast<Core*>(pool))) {
-      return pinledger::detail::end_pool(core_of(pool));
+    const bool known = pinledger::detail::is_registered(reinterpret_cast<Core*>(pool));
+    if (!known && pinledger::os::fork_depth > 0) return;  // it may be the parent's
+    if (!known || !std::exchange(core_of(pool).owned_by_c, false)) {
+      throw Error(PINLEDGER_INVALID_ARGUMENT,
+                  "only a pool from pinledger_pool_create can be destroyed, and only once");
     }
-    if (pinledger::os::fork_depth > 0) return;  // it may be the parent's
-    throw Error(PINLEDGER_INVALID_ARGUMENT,
-                "only a pool from pinledger_pool_create can be destroyed, and only once");
+    pinledger::detail::end_pool(core_of(pool));
   });
 }
 

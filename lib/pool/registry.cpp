@@ -52,12 +52,10 @@ class Registry {
     }
   }
 
-  bool take_from_c(const Core* wanted) noexcept {
+  bool contains(const Core* wanted) noexcept {
     const std::lock_guard lock(mutex_);
-    for (const auto& core : pools_) {
-      if (core.get() == wanted) return std::exchange(core->owned_by_c, false);
-    }
-    return false;
+    return std::any_of(pools_.begin(), pools_.end(),
+                       [&](const auto& core) { return core.get() == wanted; });
   }
 
   std::list<std::shared_ptr<Core>> pools() {
@@ -155,8 +153,8 @@ void end_pool(Core& core) noexcept {
   registry().drop_if_finished(core);
 }
 
-bool take_from_c(const Core* core) noexcept try {
-  return registry().take_from_c(core);
+bool is_registered(const Core* core) noexcept try {
+  return registry().contains(core);
 } catch (const std::bad_alloc&) {
   return false;  // there was no registry, and so no pool
 }

@@ -14,9 +14,8 @@ std::shared_ptr<Core> open_pool(const Options& options, os::System system = {});
 /// Ends the pool. It stays registered, and on the ledger, while memory is left on its books.
 void end_pool(Core& core) noexcept;
 
-/// Clears `owned_by_c`, and tells whether it was set. It takes a pointer to a core that has been
-/// destroyed too, and is false for a parent process's.
-bool take_from_c(const Core* core) noexcept;
+/// It does not read `core`, which may have been destroyed. False for a parent process's.
+bool is_registered(const Core* core) noexcept;
 
 /// A background unpin could freeze the process at any moment. So the slabs that a pool left at its
 /// end wait for a call that may unpin anyway: any pool's trim, or its end.

@@ -94,6 +94,14 @@ TEST_F(Forks, AChildsDestroyOfAnInheritedPoolIsIgnored) {
   EXPECT_EQ(pinledger_pool_destroy(pool), PINLEDGER_OK);
 }
 
+TEST_F(Forks, AChildIsRefusedTheDestroyOfItsOwnCppPool) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers can't start a thread after a fork beside other threads";
+#endif
+  Child child([] { return pinledger_pool_destroy(Pool({.backing = Backing::pageable}).handle()); });
+  EXPECT_EQ(child.finish().status, PINLEDGER_INVALID_ARGUMENT);
+}
+
 TEST_F(Forks, ASharedSlabIsReusedAndNotUnpinnedWhileAChildHasIt) {
   for (const Backing backing : {Backing::host_alloc, Backing::vmm, Backing::pageable}) {
     SCOPED_TRACE(name_of(backing));
