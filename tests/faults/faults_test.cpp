@@ -27,7 +27,8 @@ void remove_ledgers(const std::string& folder) {
 /// A program that checks every status, and tries a failed call once more.
 class Life {
  public:
-  Life(Stream stream, os::Range own_memory) : stream_(stream), own_memory_(own_memory) {}
+  Life(Stream stream, os::Range own_memory, std::string ledgers)
+      : stream_(stream), own_memory_(own_memory), ledgers_(std::move(ledgers)) {}
 
   void run_daily_paths(const char* options) {
     call([&] { return pinledger_pool_create(options, &pool_); });
@@ -54,7 +55,7 @@ class Life {
   }
 
   /// A graph, an audit, a lost ledger, a reset, and an end with a block pending.
-  void run_rare_paths(const char* options, const std::function<void()>& lose_ledger) {
+  void run_rare_paths(const char* options) {
     call([&] { return pinledger_pool_create(options, &pool_); });
     void* captured = allocate(100_KiB);
     driver::Graph graph = nullptr;
@@ -62,7 +63,7 @@ class Life {
     call([&] { return pinledger_free_async(pool_, captured, stream_); });
     call_cuda([&] { return cuda().cuStreamEndCapture(stream_, &graph); });
     call_cuda([&] { return cuda().cuGraphDestroy(graph); });
-    lose_ledger();
+    remove_ledgers(ledgers_);
     pinledger_audit_result audit{};
     call([&] { return pinledger_audit(pool_, &audit, sizeof audit); });
 
@@ -76,10 +77,10 @@ class Life {
   }
 
   /// Nothing is lost: all that the driver still has is on the books.
-  void check_and_end(bool driver_failed, const std::string& ledgers) const {
+  void check_and_end(bool driver_failed) const {
     EXPECT_EQ(lasting_error_, PINLEDGER_OK) << pinledger_last_error();
     EXPECT_FALSE(unexplained_);
-    if (pool_ == nullptr) return check_after_end(driver_failed, ledgers);
+    if (pool_ == nullptr) return check_after_end(driver_failed);
     ASSERT_EQ(pinledger_trim(pool_, 0), PINLEDGER_OK);
     Stats stats{};
     ASSERT_EQ(pinledger_get_stats(pool_, &stats, sizeof stats), PINLEDGER_OK);
@@ -94,10 +95,10 @@ class Life {
   }
 
  private:
-  static void check_after_end(bool driver_failed, const std::string& ledgers) {
+  void check_after_end(bool driver_failed) const {
     Pool().trim();  // releases what an ended pool has left
     std::uint64_t on_books = 0;
-    const std::vector<std::string> paths = ledger::list_files(ledgers).value();
+    const std::vector<std::string> paths = ledger::list_files(ledgers_).value();
     for (const std::string& path : paths) {
       const auto opened = ledger::Reader::open(path);
       const auto* reader = std::get_if<ledger::Reader>(&opened);
@@ -130,6 +131,7 @@ class Life {
 
   Stream stream_;
   os::Range own_memory_;
+  std::string ledgers_;
   pinledger_pool* pool_ = nullptr;
   std::uint32_t tag_ = 0;
   int lasting_error_ = PINLEDGER_OK;
@@ -146,10 +148,7 @@ class SimulatedFaults : public SimulatedTest, public testing::WithParamInterface
 
     const TempDir records;
     const std::string rare = backing + ",group=job,group_budget=20M,record=" + records.path();
-    const std::string folder = ledgers_.path();
-    fail_each_in(
-        [&](Life& life) { life.run_rare_paths(rare.c_str(), [&] { remove_ledgers(folder); }); },
-        arm, cancel, in_driver);
+    fail_each_in([&](Life& life) { life.run_rare_paths(rare.c_str()); }, arm, cancel, in_driver);
   }
 
  private:
@@ -166,11 +165,11 @@ class SimulatedFaults : public SimulatedTest, public testing::WithParamInterface
         select_gpu(0);
         Stream stream = nullptr;  // never destroyed, since a reset may have done that
         must(cuda().cuStreamCreate(&stream, 1));
-        Life life(stream, os::map_guarded(1_MiB, os::Pages::small_shared));
+        Life life(stream, os::map_guarded(1_MiB, os::Pages::small_shared), ledgers_.path());
         arm(faults);
         live(life);
         const bool none_left = cancel();
-        life.check_and_end(in_driver, ledgers_.path());
+        life.check_and_end(in_driver);
         static_cast<void>(std::fflush(stdout));
         if (HasFailure()) return 1;
         return none_left ? kNoFaultLeft : 0;
