@@ -34,7 +34,7 @@ class Collector : public prometheus::Collectable {
 
  private:
   struct Local {
-    os::ProcessMark mark;
+    ProcessMark mark;
     Scraper scraper{{}, ledger::directory(), Scraper::Residency::read_in_background, ::getpid()};
   };
 

@@ -1,6 +1,6 @@
 #include "exporter/families.hpp"
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::exporter {
 
@@ -10,7 +10,7 @@ Labels operator+(Labels labels, const Labels& more) {
 }
 
 void Families::add_value(const Metric& metric, Labels labels, double value) {
-  for (auto& [name, text] : labels) text = os::printable(text);
+  for (auto& [name, text] : labels) text = printable(text);
   Family& family = families_[metric.name];
   family.help = metric.help;
   family.series[std::move(labels)] += value;

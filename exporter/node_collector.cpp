@@ -62,8 +62,8 @@ void collect_node(const audit::Survey& survey, std::uint64_t ledgers_removed, Fa
   }
   if (survey.procfs_readable()) {
     out.add(kSharedFiles, {}, audit::distinct_shared_file_bytes(survey));
-    out.add(kCudaProcesses, {}, survey.count_of(&audit::Sighting::has_context));
-    out.add(kForbidden, {}, survey.count_of(&audit::Sighting::forbidden));
+    out.add(kCudaProcesses, {}, survey.count_of(&audit::ProcessSample::has_context));
+    out.add(kForbidden, {}, survey.count_of(&audit::ProcessSample::forbidden));
   }
   out.add(kMemory, {}, survey.node.limit);
   out.add(kAvailable, {}, survey.node.room);

@@ -26,8 +26,8 @@ constexpr Metric kEnded{"pinledger_pool_ended",
 constexpr Metric kPublished{"pinledger_ledger_timestamp_seconds",
                             "When the process last brought its ledger up to date."};
 
-void collect_reserved(const ledger::PoolRecord& pool, const Labels& labels, Families& out) {
-  const bool has_device = pool.device != ledger::PoolRecord::kNoDevice;
+void collect_reserved(const ledger::PoolRow& pool, const Labels& labels, Families& out) {
+  const bool has_device = pool.device != ledger::PoolRow::kNoDevice;
   const auto& by_backing = pool.reserved_by_backing;
   const bool is_empty =
       std::all_of(by_backing.begin(), by_backing.end(), [](auto bytes) { return bytes == 0; });
@@ -59,7 +59,7 @@ void collect_pool(const ledger::Books& books, const Labels& labels, Families& ou
   out.add(kStall, labels, static_cast<double>(books.pool.stream_stall_ms) / 1e3);
   out.add(kEnded, labels, books.pool.ended != 0);
   out.add(kPublished, labels, books.pool.published_unix_ms / 1000);
-  for (const ledger::TagRecord& tag : books.tags) {
+  for (const ledger::TagRow& tag : books.tags) {
     const Labels tagged = labels + Labels{{"tag", std::string(tag.name.view())}};
     out.add(kTagLive, tagged, tag.live_bytes);
     out.add(kTagBlocks, tagged, tag.live_blocks);

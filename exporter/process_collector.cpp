@@ -20,7 +20,7 @@ constexpr Metric kMemory{"pinledger_process_memory_bytes",
 
 void collect_process(const audit::Process& process, Families& out) {
   const Labels labels = labels_of(process);
-  const audit::Workload& workload = process.workload;
+  const os::Workload& workload = process.workload;
   out.add(kInfo,
           labels + Labels{{"workload", workload.name},
                           {"cgroup", process.cgroup},

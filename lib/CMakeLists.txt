@@ -6,7 +6,7 @@ endif()
 
 # The layers, lowest first. Each includes only those before it.
 set(sources "")
-foreach(layer os heap driver slab ledger audit pool)
+foreach(layer base os heap driver backing stream slabs profile ledger pool api)
   file(GLOB layer_sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   list(APPEND sources ${layer_sources})
 endforeach()
@@ -19,8 +19,10 @@ target_compile_definitions(pinledger_objects PUBLIC PINLEDGER_VERSION="${PROJECT
 target_compile_options(pinledger_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(pinledger_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
-# For the exporter and the tests, which reach below the API.
-add_library(pinledger_internals STATIC EXCLUDE_FROM_ALL)
+# For the exporter and the tests, which reach below the API. Only this has the audit, so the
+# allocator can't call it.
+file(GLOB audit_sources CONFIGURE_DEPENDS audit/*.cpp)
+add_library(pinledger_internals STATIC EXCLUDE_FROM_ALL ${audit_sources})
 target_link_libraries(pinledger_internals PUBLIC pinledger_objects)
 
 add_library(pinledger SHARED)

@@ -49,7 +49,6 @@ add_dependencies(test_support test_driver puppet late_frees plugin_host leaky_lo
 
 # These need a driver. They run on the stand-in, and again as gpu.* on the real one.
 file(GLOB sources CONFIGURE_DEPENDS pool/*_test.cpp driver/conformance_test.cpp)
-list(FILTER sources EXCLUDE REGEX options_test)
 add_executable(driver_tests ${sources})
 target_link_libraries(driver_tests PRIVATE test_support ${PINLEDGER_RAPIDCHECK})
 
@@ -71,9 +70,9 @@ if(PINLEDGER_SANITIZE MATCHES fuzzer)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS os/*_test.cpp heap/*_test.cpp ledger/*_test.cpp
-     audit/*_test.cpp exporter/*_test.cpp project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp
-     pool/options_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cpp slabs/*_test.cpp
+     profile/*_test.cpp ledger/*_test.cpp api/*_test.cpp audit/*_test.cpp exporter/*_test.cpp
+     project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
 add_executable(host_tests ${sources})
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)

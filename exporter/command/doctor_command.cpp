@@ -1,20 +1,17 @@
 #include <fmt/format.h>
 
-#include "audit/residency.hpp"
 #include "audit/survey.hpp"
+#include "backing/slab.hpp"
+#include "base/text.hpp"
 #include "driver/driver.hpp"
 #include "exporter/command/commands.hpp"
+#include "ledger/residency.hpp"
 #include "ledger/writer.hpp"
 #include "os/memory_limits.hpp"
-#include "os/text.hpp"
 #include "pinledger/error.hpp"
-#include "slab/slab.hpp"
 
 namespace pinledger::exporter {
 namespace {
-
-using os::concat;
-using os::format_bytes;
 
 enum class Grade { ok, warning, failed };
 
@@ -30,7 +27,7 @@ Verdict check_driver() {
     ask(&version);
   return {
       Grade::ok,
-      concat(os::counted(static_cast<unsigned>(gpus), "GPU"),
+      concat(counted(static_cast<unsigned>(gpus), "GPU"),
              version > 0 ? concat(", for CUDA ", version / 1000, ".", version / 10 % 100) : "")};
 }
 
@@ -38,8 +35,8 @@ Verdict check_huge_pages(const os::System& system) {
   const std::string path = system.sysfs + "/kernel/mm/transparent_hugepage/enabled";
   const std::string modes = os::read_file(path).value_or("");
   std::string_view rest = modes;
-  os::take_until(rest, '[');
-  const std::string_view mode = os::take_until(rest, ']');
+  take_until(rest, '[');
+  const std::string_view mode = take_until(rest, ']');
   if (mode == "always" || mode == "madvise") return {Grade::ok, concat("set to ", mode)};
   return {Grade::warning,
           concat("off or unknown, so backing=huge_pages gains little. Write madvise to ", path)};
@@ -56,12 +53,12 @@ Verdict check_limits(const os::System& system) {
 
 Verdict check_ledgers(const os::System& system) {
   const ledger::Writer trial(ledger::directory(), {}, os::Procfs(system.procfs));
-  return {Grade::ok, concat("can be made in ", os::printable(ledger::directory()))};
+  return {Grade::ok, concat("can be made in ", printable(ledger::directory()))};
 }
 
 Verdict check_permissions(const audit::Survey& survey) {
   if (!survey.procfs_readable()) return {Grade::failed, "procfs can't be listed"};
-  const std::size_t hidden = survey.count_of(&audit::Sighting::forbidden);
+  const std::size_t hidden = survey.count_of(&audit::ProcessSample::forbidden);
   const auto ledgers = survey.skipped.find(audit::Skip::unreadable);
   if (hidden == 0 && ledgers == survey.skipped.end()) {
     return {Grade::ok, "every ledger, and every process here that may use CUDA, can be read"};
@@ -79,22 +76,22 @@ Verdict check_counters(const audit::Survey& survey) {
 Verdict check_pin(const os::System& system, Backing backing) {
   constexpr std::size_t kBytes = 64_MiB;
   const os::Procfs procfs(system.procfs);
-  slab::Placement placement;
-  if (backing != Backing::pageable) placement.owner = std::make_shared<slab::Owner>(std::nullopt);
+  backing::Placement placement;
+  if (backing != Backing::pageable) placement.owner = std::make_shared<driver::Owner>(std::nullopt);
   const os::Clock::time_point start = os::Clock::now();
-  const slab::Slab made = slab::make(backing, kBytes, placement, procfs);
+  const backing::Slab made = backing::make(backing, kBytes, placement, procfs);
   const std::string pinned =
       concat("64 MiB made in ", os::nanoseconds_since(start) / 1'000'000, " ms");
 
   std::optional<std::uint64_t> resident;
   if (const auto smaps = procfs.resident_mappings(os::kSelf)) {
-    resident = audit::measure_slab(made.range, made.file, *smaps);
+    resident = ledger::measure_slab(made.range, made.file, *smaps);
   }
-  const slab::Verdict release = slab::release(made, procfs);
-  if (release == slab::Verdict::still_mapped || release == slab::Verdict::still_pinned) {
+  const backing::Verdict release = backing::release(made, procfs);
+  if (release == backing::Verdict::still_mapped || release == backing::Verdict::still_pinned) {
     return {Grade::failed, pinned + ", but the kernel still holds it after its release"};
   }
-  if (!resident || release == slab::Verdict::unchecked) {
+  if (!resident || release == backing::Verdict::unchecked) {
     return {Grade::warning, pinned + " and released, but the kernel gives no means to check that"};
   }
   if (*resident != kBytes)

@@ -8,17 +8,17 @@
 #include <memory>
 #include <stdexcept>
 
+#include "base/text.hpp"
 #include "os/file.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::exporter {
 
 ListenAddress check_listen_address(const std::string& text) {
   const auto refusal = [&](std::string_view reason) {
-    return std::runtime_error(os::concat("can't listen on ", os::quoted(text), ": ", reason));
+    return std::runtime_error(concat("can't listen on ", in_quotes(text), ": ", reason));
   };
   const std::size_t colon = text.rfind(':');
-  const auto port = os::parse_number<std::uint16_t>(std::string_view(text).substr(colon + 1));
+  const auto port = parse_number<std::uint16_t>(std::string_view(text).substr(colon + 1));
   if (colon == std::string::npos || !port) {
     throw refusal("write HOST:PORT, such as 127.0.0.1:19400, or :19400 for every interface");
   }
@@ -42,13 +42,13 @@ ListenAddress check_listen_address(const std::string& text) {
     throw refusal(
         errno == EADDRINUSE
             ? "the port is already in use. Is pinledger running? Or choose another with --listen"
-            : os::describe_errno(errno));
+            : describe_errno(errno));
   }
   std::array<char, NI_MAXHOST> numeric{};
   ::getnameinfo(address->ai_addr, address->ai_addrlen, numeric.data(), numeric.size(), nullptr, 0,
                 NI_NUMERICHOST);
   const bool ipv6 = address->ai_family == AF_INET6;
-  return {os::concat(ipv6 ? "[" : "", numeric.data(), ipv6 ? "]" : ""), *port};
+  return {concat(ipv6 ? "[" : "", numeric.data(), ipv6 ? "]" : ""), *port};
 }
 
 }  // namespace pinledger::exporter

@@ -1,8 +1,8 @@
 #include <thread>
 
+#include "base/text.hpp"
 #include "exporter/command/commands.hpp"
 #include "exporter/command/report.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -18,8 +18,8 @@ int report_records(const os::System& system, const ReportOptions& options) {
   const audit::Records records = audit::read_records(*options.from);
   if (records.records.empty()) {
     throw std::runtime_error(records.unreadable.empty()
-                                 ? os::concat("there is no record in ", os::quoted(*options.from),
-                                              ". Run the job with PINLEDGER_OPTIONS=record=DIR")
+                                 ? concat("there is no record in ", in_quotes(*options.from),
+                                          ". Run the job with PINLEDGER_OPTIONS=record=DIR")
                                  : "can't read " + records.unreadable.front());
   }
   return show(RecordReport{records, audit::examine_records(records)}, system, options);

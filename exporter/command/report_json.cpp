@@ -1,8 +1,8 @@
 // Keys are never removed or given another meaning. A figure that can't be read has no key.
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "exporter/command/report.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -17,7 +17,7 @@ constexpr int kFormatVersion = 1;
 Json object(Texts texts, Figures figures) {
   Json json = Json::object();
   for (const auto& [key, text] : texts) {
-    if (!text.empty()) json[key] = os::printable(text);
+    if (!text.empty()) json[key] = printable(text);
   }
   for (const auto& [key, figure] : figures) {
     if (figure) json[key] = *figure;
@@ -41,7 +41,7 @@ Json identify(const audit::Subject& subject) {
                 {{"pid", subject.pid}});
 }
 
-Json convert(const audit::Subject& subject, const ledger::Site& site, Symbolizer& symbolizer) {
+Json convert(const audit::Subject& subject, const profile::Site& site, Symbolizer& symbolizer) {
   Json json = object({}, {{"live_bytes", site.live_bytes},
                           {"aged_bytes", site.aged_bytes},
                           {"live_blocks", site.live_blocks}});
@@ -67,14 +67,14 @@ Json convert(const audit::Subject& subject, const ledger::Books& books, Symboliz
        {"omitted_slabs", books.pool.omitted_slabs},
        {"budget_bytes",
         only_if(books.pool.watched == 0 && stats.budget_bytes != kUnlimited, stats.budget_bytes)}});
-  json["tags"] = array(books.tags, [](const ledger::TagRecord& tag) {
+  json["tags"] = array(books.tags, [](const ledger::TagRow& tag) {
     Json entry = object({{"tag", tag.name.view()}}, {{"live_bytes", tag.live_bytes},
                                                      {"aged_bytes", tag.aged_bytes},
                                                      {"live_blocks", tag.live_blocks}});
     entry["long_lived"] = tag.long_lived != 0;
     return entry;
   });
-  json["sites"] = array(books.sites, [&](const ledger::Site& site) {
+  json["sites"] = array(books.sites, [&](const profile::Site& site) {
     Json entry = object({{"tag", books.tags[site.tag].name.view()}}, {});
     entry.update(convert(subject, site, symbolizer));
     return entry;
@@ -147,7 +147,7 @@ Json begin_report(const audit::Findings& findings, Symbolizer& symbolizer) {
     if (finding.subject) entry.update(identify(*finding.subject));
     entry["evidence"] = finding.evidence;
     const std::size_t shown = std::min(finding.sites.size(), finding.sites_shown);
-    entry["sites"] = array(std::span(finding.sites).first(shown), [&](const ledger::Site& site) {
+    entry["sites"] = array(std::span(finding.sites).first(shown), [&](const profile::Site& site) {
       return convert(*finding.subject, site, symbolizer);
     });
     return entry;

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "exporter/command/report.hpp"
 #include "exporter/command/table.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -23,10 +23,10 @@ struct Place {
 };
 
 /// Largest first, by the first `frames` of each stack.
-std::vector<Place> places_of(const audit::Subject& subject, const std::vector<ledger::Site>& sites,
+std::vector<Place> places_of(const audit::Subject& subject, const std::vector<profile::Site>& sites,
                              std::size_t frames, Symbolizer& symbolizer) {
   std::vector<Place> places;
-  for (const ledger::Site& site : sites) {
+  for (const profile::Site& site : sites) {
     std::vector<std::string> lines;
     for (const SourceLine& line : symbolizer.lines_of(subject, *site.stack, frames)) {
       lines.push_back(describe(line));
@@ -50,8 +50,8 @@ std::string describe_sites(const audit::Finding& finding, Symbolizer& symbolizer
   places.resize(std::min(places.size(), finding.sites_shown));
   std::string text;
   for (const Place& place : places) {
-    text += fmt::format("  - {} in {} from\n", os::format_bytes(place.live_bytes),
-                        os::counted(place.live_blocks, "block"));
+    text += fmt::format("  - {} in {} from\n", format_bytes(place.live_bytes),
+                        counted(place.live_blocks, "block"));
     for (const std::string& line : place.lines) text += fmt::format("      {}\n", line);
   }
   return text;
@@ -126,7 +126,7 @@ std::string cgroup_table(const audit::Survey& survey) {
     rows.push_back({size_cell(cgroup.limit), size_cell(cgroup.pinned), size_cell(cgroup.shared),
                     size_cell(cgroup.anonymous), size_cell(cgroup.cache),
                     cgroup.oom_kills ? std::to_string(*cgroup.oom_kills) : "-",
-                    os::printable(cgroup.name)});
+                    printable(cgroup.name)});
   }
   return paragraph(lay_out(rows, ">>>>>><"));
 }
@@ -140,7 +140,7 @@ std::string to_text(const audit::Findings& findings, Symbolizer& symbolizer) {
     text += describe(finding, symbolizer);
     problems += finding.severity == audit::Finding::Severity::problem ? 1 : 0;
   }
-  return text + (problems > 0 ? os::counted(problems, "problem") : "No problem") + " found.\n";
+  return text + (problems > 0 ? counted(problems, "problem") : "No problem") + " found.\n";
 }
 
 std::string to_text(const NodeReport& report, Symbolizer& symbolizer) {
@@ -166,7 +166,7 @@ std::string to_text(const RecordReport& report, Symbolizer& symbolizer) {
     rows.push_back(
         {std::to_string(record.subject.pid), name_cell(record.subject.name),
          record.books.pool.watched != 0 ? "(run)" : name_cell(record.books.pool.name.view()),
-         std::string(name_of(record.fate)), os::format_time(last.unix_ms),
+         std::string(name_of(record.fate)), format_time(last.unix_ms),
          size_cell(last.reserved_bytes), size_cell(last.live_bytes),
          size_cell(ledger::Moment::known(last.room_bytes)), size_cell(last.limit_bytes)});
     sites.add(record.subject, record.books);

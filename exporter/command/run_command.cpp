@@ -7,12 +7,12 @@
 #include <iostream>
 #include <set>
 
+#include "base/cleanup.hpp"
+#include "base/text.hpp"
 #include "exporter/command/commands.hpp"
 #include "exporter/command/report.hpp"
 #include "ledger/layout.hpp"
 #include "ledger/watch_tags.hpp"
-#include "os/cleanup.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -27,9 +27,8 @@ std::string find_library() {
   for (const char* folder : {"lib", "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"}) {
     if (fs::exists(prefix / folder / kLibrary)) return prefix / folder / kLibrary;
   }
-  throw std::runtime_error(os::concat(kLibrary, " is not in ",
-                                      os::quoted((prefix / "lib").string()),
-                                      ". Build pinledger where the CUDA Toolkit is installed"));
+  throw std::runtime_error(concat(kLibrary, " is not in ", in_quotes((prefix / "lib").string()),
+                                  ". Build pinledger where the CUDA Toolkit is installed"));
 }
 
 std::string make_folder(const RunOptions& options) {
@@ -39,8 +38,7 @@ std::string make_folder(const RunOptions& options) {
   }
   std::string folder = fs::temp_directory_path() / "pinledger-run-XXXXXX";
   if (::mkdtemp(folder.data()) != nullptr) return folder;
-  throw std::runtime_error(
-      os::concat("can't make ", os::quoted(folder), ": ", os::describe_errno(errno)));
+  throw std::runtime_error(concat("can't make ", in_quotes(folder), ": ", describe_errno(errno)));
 }
 
 /// A terminal signals its whole foreground group, but tells only the session's leader of a hangup.
@@ -70,7 +68,7 @@ int run_to_end(std::vector<std::string> command) {
       ::posix_spawnp(&child, arguments[0], nullptr, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   if (error != 0)
-    throw std::system_error(error, std::generic_category(), "can't run " + os::quoted(command[0]));
+    throw std::system_error(error, std::generic_category(), "can't run " + in_quotes(command[0]));
 
   for (int status = 0;;) {
     siginfo_t signal{};
@@ -101,9 +99,9 @@ bool report_run(const std::string& folder, const std::string& run_id) {
     if (record.fate == audit::Record::Fate::running) running.insert(record.subject.pid);
   }
   Symbolizer symbolizer({});
-  std::cerr << os::concat(
+  std::cerr << concat(
       "pinledger: CUDA processes seen: ", seen.size(),
-      running.empty() ? "" : os::concat(", of which ", running.size(), " still running"),
+      running.empty() ? "" : concat(", of which ", running.size(), " still running"),
       findings.empty() ? ". " : ".\n\n", to_text(findings, symbolizer));
   return audit::has_problem(findings);
 }
@@ -113,12 +111,12 @@ bool report_run(const std::string& folder, const std::string& run_id) {
 int run_watched(const RunOptions& options) {
   const char* injected = ::secure_getenv(kInjectionVariable);
   if (injected != nullptr && *injected != '\0' && os::base_name(injected) != kLibrary) {
-    throw std::runtime_error(os::concat("a profiler holds CUPTI: ", kInjectionVariable, " is ",
-                                        os::quoted(injected), ". Use one tool at a time"));
+    throw std::runtime_error(concat("a profiler holds CUPTI: ", kInjectionVariable, " is ",
+                                    in_quotes(injected), ". Use one tool at a time"));
   }
   const std::string library = find_library();
   const std::string folder = make_folder(options);
-  const os::Cleanup remove([&] {
+  const Cleanup remove([&] {
     std::error_code ignored;
     if (!options.record) fs::remove_all(folder, ignored);
   });

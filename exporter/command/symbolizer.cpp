@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -33,7 +33,7 @@ os::File Symbolizer::open_mapped(os::Pid pid, const std::string& path) const {
 }
 
 const DebugInfo* Symbolizer::find_module(const audit::Subject& subject,
-                                         const ledger::Frame& frame) {
+                                         const profile::Frame& frame) {
   const auto [entry, is_new] = by_name_.try_emplace({subject.pid, frame.file + frame.identity});
   if (!is_new) return entry->second;
   const bool is_own_record = subject.recorded_by == ::geteuid();
@@ -49,10 +49,10 @@ const DebugInfo* Symbolizer::find_module(const audit::Subject& subject,
 }
 
 std::vector<SourceLine> Symbolizer::lines_of(const audit::Subject& subject,
-                                             const ledger::Stack& stack, std::size_t most) {
+                                             const profile::Stack& stack, std::size_t most) {
   std::vector<SourceLine> lines;
   const auto first_own = [&] { return std::find_if(lines.begin(), lines.end(), is_own_source); };
-  for (const ledger::Frame& frame : stack) {
+  for (const profile::Frame& frame : stack) {
     if (static_cast<std::size_t>(lines.end() - first_own()) >= most) break;
     if (frame.interpreted) {
       lines.push_back({frame.identity, frame.file, frame.spot, "", 0});
@@ -72,16 +72,16 @@ std::vector<SourceLine> Symbolizer::lines_of(const audit::Subject& subject,
               std::find_if(std::reverse_iterator(first_own()), lines.rend(), is_plumbing).base());
   lines.resize(std::min(lines.size(), most));
   for (SourceLine& line : lines) {
-    for (auto* text : {&line.function, &line.file, &line.module}) *text = os::printable(*text);
+    for (auto* text : {&line.function, &line.file, &line.module}) *text = printable(*text);
   }
   return lines;
 }
 
 std::string describe(const SourceLine& line) {
   const std::string place =
-      line.line > 0 ? os::concat(line.file, ":", line.line)
-                    : os::concat(os::base_name(line.module), "+", os::format_address(line.offset));
-  return line.function.empty() ? place : os::concat(line.function, " at ", place);
+      line.line > 0 ? concat(line.file, ":", line.line)
+                    : concat(os::base_name(line.module), "+", format_address(line.offset));
+  return line.function.empty() ? place : concat(line.function, " at ", place);
 }
 
 }  // namespace pinledger::exporter

@@ -15,11 +15,11 @@ class Symbolizer {
   explicit Symbolizer(const os::System& system) : procfs_(system.procfs) {}
 
   /// From the program's own call outwards, up to main or to `most`. All the text is printable.
-  std::vector<SourceLine> lines_of(const audit::Subject& subject, const ledger::Stack& stack,
+  std::vector<SourceLine> lines_of(const audit::Subject& subject, const profile::Stack& stack,
                                    std::size_t most = SIZE_MAX);
 
  private:
-  const DebugInfo* find_module(const audit::Subject& subject, const ledger::Frame& frame);
+  const DebugInfo* find_module(const audit::Subject& subject, const profile::Frame& frame);
   [[nodiscard]] os::File open_mapped(os::Pid pid, const std::string& path) const;
 
   os::Procfs procfs_;

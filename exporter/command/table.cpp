@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -25,7 +25,7 @@ std::vector<std::string> lay_out(const std::vector<Row>& rows, std::string_view 
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::string padding(widths[i] - width_of(row[i]), ' ');
-      line += os::concat(alignment[i] == '<' ? row[i] + padding : padding + row[i], "  ");
+      line += concat(alignment[i] == '<' ? row[i] + padding : padding + row[i], "  ");
     }
     lines.push_back(line.substr(0, line.find_last_not_of(' ') + 1));
   }
@@ -42,24 +42,24 @@ std::string size_cell(std::optional<std::uint64_t> bytes) {
 }
 
 std::string name_cell(std::string_view name, std::size_t width) {
-  std::string text = os::printable(name);
+  std::string text = printable(name);
   if (width_of(text) <= width) return text;
   // Some characters take two columns.
   for (std::size_t characters = width - 1; width_of(text) >= width; --characters) {
-    text = os::cut_to(text, characters);
+    text = cut_to(text, characters);
   }
   return text + "~";
 }
 
 std::string untracked_cell(const audit::Process& process) {
   const auto bytes = process.untracked_bytes();
-  return os::concat(bytes > 0U && !process.watch ? "~" : "", size_cell(bytes));
+  return concat(bytes > 0U && !process.watch ? "~" : "", size_cell(bytes));
 }
 
 std::uint64_t aged_bytes(const audit::Process& process) {
   std::uint64_t bytes = 0;
   for (const audit::FoundLedger& found : process.ledgers) {
-    for (const ledger::TagRecord& tag : found.books.tags) bytes += tag.aged_bytes;
+    for (const ledger::TagRow& tag : found.books.tags) bytes += tag.aged_bytes;
   }
   return bytes;
 }
@@ -79,7 +79,7 @@ std::vector<const audit::Process*> largest_first(const audit::Survey& survey) {
 }
 
 std::vector<std::string> describe_node(const audit::Survey& survey) {
-  const std::size_t cuda_processes = survey.count_of(&audit::Sighting::has_context);
+  const std::size_t cuda_processes = survey.count_of(&audit::ProcessSample::has_context);
   std::vector<std::string> lines{
       fmt::format("Memory: {} available of {}. CUDA processes: {}.", size_cell(survey.node.room),
                   size_cell(survey.node.limit),

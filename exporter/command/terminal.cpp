@@ -9,7 +9,7 @@
 #include <csignal>
 #include <iostream>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::exporter {
 
@@ -49,8 +49,8 @@ void Terminal::draw(const std::vector<std::string>& lines, std::size_t heading) 
   const Size room = size();
   std::string screen = "\x1b[H";
   for (std::size_t row = 0; row < std::min(lines.size(), room.rows); ++row) {
-    const std::string line = os::cut_to(lines[row] + std::string(room.columns, ' '), room.columns);
-    screen += os::concat(row > 0 ? "\r\n" : "", row == heading ? "\x1b[7m" : "", line, "\x1b[m");
+    const std::string line = cut_to(lines[row] + std::string(room.columns, ' '), room.columns);
+    screen += concat(row > 0 ? "\r\n" : "", row == heading ? "\x1b[7m" : "", line, "\x1b[m");
   }
   std::cout << screen << (lines.size() < room.rows ? "\r\n\x1b[J" : "") << std::flush;
 }

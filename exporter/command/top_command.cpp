@@ -4,10 +4,10 @@
 #include <deque>
 #include <thread>
 
+#include "base/text.hpp"
 #include "exporter/command/commands.hpp"
 #include "exporter/command/table.hpp"
 #include "exporter/command/terminal.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::exporter {
 namespace {
@@ -32,14 +32,14 @@ class Growth {
     const std::uint64_t last = series.back().second;
     if (series.size() < 2) return "-";
     if (first == last) return "0";
-    return last > first ? os::concat("+", size_cell(last - first))
-                        : os::concat("-", size_cell(first - last));
+    return last > first ? concat("+", size_cell(last - first))
+                        : concat("-", size_cell(first - last));
   }
 
  private:
   /// Without the free bytes, which hide a leak until the next slab is pinned.
   static std::uint64_t in_use(const audit::Process& process) {
-    return os::minus_or_zero(total_bytes(process), process.sum_of(&Stats::free_bytes));
+    return minus_or_zero(total_bytes(process), process.sum_of(&Stats::free_bytes));
   }
 
   std::map<os::Pid, std::deque<std::pair<os::Clock::time_point, std::uint64_t>>> series_;
@@ -51,7 +51,7 @@ std::string bar_of(const audit::Process& process, std::uint64_t full_scale, std:
   const std::array<std::pair<char, std::uint64_t>, 5> parts{
       {{'!', process.unreleased_bytes().value_or(0)},
        {'#', aged},
-       {'=', os::minus_or_zero(process.sum_of(&Stats::reserved_bytes), aged + free)},
+       {'=', minus_or_zero(process.sum_of(&Stats::reserved_bytes), aged + free)},
        {'.', free},
        {'~', process.untracked_bytes().value_or(0)}}};
   std::string bar;
@@ -67,9 +67,9 @@ std::string bar_of(const audit::Process& process, std::uint64_t full_scale, std:
 }
 
 std::string largest_tag(const audit::Process& process) {
-  ledger::TagRecord largest;
+  ledger::TagRow largest;
   for (const audit::FoundLedger& found : process.ledgers) {
-    for (const ledger::TagRecord& tag : found.books.tags) {
+    for (const ledger::TagRow& tag : found.books.tags) {
       if (tag.live_bytes > largest.live_bytes) largest = tag;
     }
   }
@@ -99,7 +99,7 @@ std::vector<std::string> table_of(const audit::Survey& survey, const Growth& gro
   }
   for (Row& row : rows) row.emplace_back(columns ? "|" : "");
   std::vector<std::string> lines = lay_out(rows, wide ? "><>>>>>><<<" : "><>>>>><");
-  const std::size_t width = os::minus_or_zero(columns.value_or(0), lines[0].size());
+  const std::size_t width = minus_or_zero(columns.value_or(0), lines[0].size());
   for (std::size_t i = 0; i < processes.size(); ++i) {
     lines[i + 1] += bar_of(*processes[i], total_bytes(*processes[0]), width);
   }

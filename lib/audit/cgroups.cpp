@@ -40,8 +40,8 @@ struct Charged {
     shared += unlisted.unreleased;
     either += unlisted.reserved(Backing::registered);
     for (const FoundLedger& found : process.ledgers) {
-      for (const ledger::SlabRecord& slab : found.books.slabs) {
-        const bool unreleased = slab.state != ledger::SlabRecord::State::reserved;
+      for (const ledger::SlabRow& slab : found.books.slabs) {
+        const bool unreleased = slab.state != ledger::SlabRow::State::reserved;
         if (unreleased && slab.backing == Backing::host_alloc) shared += slab.range.bytes;
         if ((unreleased && slab.backing == Backing::huge_pages) ||
             (slab.backing == Backing::registered && slab.file == os::FileId{})) {
@@ -58,7 +58,7 @@ CgroupBooks split_use(const Charged& charged, std::optional<std::uint64_t> share
   const std::uint64_t pinned_anonymous =
       std::min(charged.anonymous + charged.either, anonymous.value_or(UINT64_MAX));
   const std::uint64_t not_anonymous =
-      charged.either - os::minus_or_zero(pinned_anonymous, charged.anonymous);
+      charged.either - minus_or_zero(pinned_anonymous, charged.anonymous);
   const std::uint64_t pinned_shared = std::min(
       charged.shared + charged.borrowed_files.total() + not_anonymous, shared.value_or(UINT64_MAX));
   CgroupBooks books;

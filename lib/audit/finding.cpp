@@ -1,18 +1,18 @@
 #include "audit/finding.hpp"
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::audit {
 
 std::string Subject::text() const {
-  std::string text = os::concat(name.empty() ? "a process" : name, " (pid ", pid);
+  std::string text = concat(name.empty() ? "a process" : name, " (pid ", pid);
   if (!workload.empty() && workload != name) text += ", " + workload;
   if (!rank.empty()) text += ", rank " + rank;
   return text + ")";
 }
 
 Subject subject_of(const Process& process) {
-  return {process.pid(), os::printable(process.name), os::printable(process.workload.name),
+  return {process.pid(), printable(process.name), printable(process.workload.name),
           process.workload.rank};
 }
 
@@ -28,14 +28,14 @@ bool has_problem(const Findings& findings) {
   });
 }
 
-std::vector<ledger::Site> sites_of(const ledger::Books& books, std::size_t tag) {
-  std::vector<ledger::Site> sites = books.sites;
-  std::erase_if(sites, [&](const ledger::Site& site) { return site.tag != tag; });
+std::vector<profile::Site> sites_of(const ledger::Books& books, std::size_t tag) {
+  std::vector<profile::Site> sites = books.sites;
+  std::erase_if(sites, [&](const profile::Site& site) { return site.tag != tag; });
   return sites;
 }
 
-std::vector<ledger::Site> grown_since(std::uint64_t unix_ms, std::vector<ledger::Site> sites) {
-  const auto stood_still = [&](const ledger::Site& site) {
+std::vector<profile::Site> grown_since(std::uint64_t unix_ms, std::vector<profile::Site> sites) {
+  const auto stood_still = [&](const profile::Site& site) {
     return site.last_high_unix_ms < unix_ms;
   };
   if (!std::all_of(sites.begin(), sites.end(), stood_still)) std::erase_if(sites, stood_still);

@@ -37,8 +37,8 @@ struct Finding {
   std::string summary;
   std::vector<std::string> evidence{};
   std::string advice;
-  std::vector<ledger::Site> sites{};  ///< largest first
-  std::size_t sites_shown = 3;        ///< a report makes the cut, since it may join some first
+  std::vector<profile::Site> sites{};  ///< largest first
+  std::size_t sites_shown = 3;         ///< a report makes the cut, since it may join some first
 };
 // NOLINTEND(readability-redundant-member-init)
 
@@ -48,10 +48,10 @@ using Findings = std::vector<Finding>;
 void sort_findings(Findings& findings);
 bool has_problem(const Findings& findings);
 
-std::vector<ledger::Site> sites_of(const ledger::Books& books, std::size_t tag);
+std::vector<profile::Site> sites_of(const ledger::Books& books, std::size_t tag);
 /// Those that have grown since that time, so that memory which was loaded once does not hide a
 /// leak. All of them if none has.
-std::vector<ledger::Site> grown_since(std::uint64_t unix_ms, std::vector<ledger::Site> sites);
+std::vector<profile::Site> grown_since(std::uint64_t unix_ms, std::vector<profile::Site> sites);
 
 // Each of these has a file of its own.
 

@@ -9,33 +9,33 @@ namespace {
 
 /// A process that was forked from a CUDA process, whose memory it maps but does not pin.
 struct Heir {
-  const Sighting* seen = nullptr;
+  const ProcessSample* seen = nullptr;
   os::Mappings mappings;
 };
 
 class Inheritance {
  public:
-  Inheritance(const os::Procfs& procfs, const Sightings& sightings, const FirstSights& earlier,
+  Inheritance(const os::Procfs& procfs, const ProcessSamples& samples, const FirstSights& earlier,
               ProcessesByPid& processes)
-      : procfs_(procfs), sightings_(sightings), earlier_(earlier), processes_(processes) {}
+      : procfs_(procfs), sightings_(samples), earlier_(earlier), processes_(processes) {}
 
   FirstSights run() && {
     for (const auto& [pid, mappings] : sightings_.mappings)
       sort_out(*sightings_.find(pid), mappings);
-    for (const Heir& heir : heirs_) examine(heir);
+    for (const Heir& child : heirs_) examine(child);
     // A pool's own figure has the unreleased slabs that it does not list.
     for (auto& [pid, process] : processes_) {
       process.unreleased_outside_pools =
-          os::minus_or_zero(process.unreleased_outside_pools, process.unlisted().unreleased);
+          minus_or_zero(process.unreleased_outside_pools, process.unlisted().unreleased);
     }
     return std::move(first_sights_);
   }
 
  private:
-  void sort_out(const Sighting& seen, const os::Mappings& mappings) {
+  void sort_out(const ProcessSample& seen, const os::Mappings& mappings) {
     const bool may_be_heir = !seen.has_context && maps_file_named(mappings, "nvidiactl");
     const auto birth = may_be_heir ? procfs_.birth(seen.pid) : std::nullopt;
-    // A program that has only opened the driver maps the same files as an heir does.
+    // A program that has only opened the driver maps the same files as an child does.
     if (!may_be_heir || (birth && birth->has_run_exec)) {
       for (const os::Mapping& mapping : mappings) accounted_for_.insert(mapping.file);
       if (!seen.has_context) return;
@@ -65,20 +65,20 @@ class Inheritance {
     return sight;
   }
 
-  /// The process that pinned what the heir maps. Absent if it has ended.
-  [[nodiscard]] std::optional<os::Pid> find_maker(const Heir& heir) const {
+  /// The process that pinned what the child maps. Absent if it has ended.
+  [[nodiscard]] std::optional<os::Pid> find_maker(const Heir& child) const {
     // The driver's own chunks tie a child to its maker even after it has been handed to init.
-    for (const os::Mapping& mapping : heir.mappings) {
+    for (const os::Mapping& mapping : child.mappings) {
       if (const auto maker = pinned_by_.find(mapping.file); maker != pinned_by_.end()) {
         return maker->second;
       }
     }
-    const auto parent = processes_.find(heir.seen->parent.value_or(0));
+    const auto parent = processes_.find(child.seen->parent.value_or(0));
     if (parent == processes_.end() || parent->second.ledgers.empty()) return std::nullopt;
     return parent->first;
   }
 
-  /// The sightings leave out the mappings of such a process.
+  /// The samples leave out the mappings of such a process.
   void account_for_parent_without_cuda(os::Pid pid) {
     if (sightings_.mappings.contains(pid) || !parents_read_.insert(pid).second) return;
     for (const os::Mapping& mapping : procfs_.mappings(pid).value_or(os::Mappings{})) {
@@ -86,19 +86,19 @@ class Inheritance {
     }
   }
 
-  void examine(const Heir& heir) {
+  void examine(const Heir& child) {
     // A parent that can't be read may still have all of it.
-    const Sighting* parent = sightings_.find(heir.seen->parent.value_or(0));
+    const ProcessSample* parent = sightings_.find(child.seen->parent.value_or(0));
     if (parent != nullptr && parent->forbidden) return;
-    if (parent != nullptr && !heir.mappings.empty()) account_for_parent_without_cuda(parent->pid);
-    os::Mappings held = heir.mappings;
+    if (parent != nullptr && !child.mappings.empty()) account_for_parent_without_cuda(parent->pid);
+    os::Mappings held = child.mappings;
     std::erase_if(held, [&](const os::Mapping& mapping) {
       return mapping.range.bytes <= kDriverChunk || accounted_for_.contains(mapping.file);
     });
     if (held.empty()) return;
 
-    const os::Pid pid = heir.seen->pid;
-    const auto maker = find_maker(heir);
+    const os::Pid pid = child.seen->pid;
+    const auto maker = find_maker(child);
     Process& process = processes_[maker.value_or(pid)];
     if (!maker) process.outside.emplace();
     const PoolSlabs slabs(process);
@@ -112,7 +112,7 @@ class Inheritance {
   }
 
   const os::Procfs& procfs_;
-  const Sightings& sightings_;
+  const ProcessSamples& sightings_;
   const FirstSights& earlier_;
   ProcessesByPid& processes_;
   FirstSights first_sights_;
@@ -124,9 +124,9 @@ class Inheritance {
 
 }  // namespace
 
-FirstSights add_holders(const os::Procfs& procfs, const Sightings& sightings,
+FirstSights add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
                         const FirstSights& earlier, ProcessesByPid& processes) {
-  return Inheritance(procfs, sightings, earlier, processes).run();
+  return Inheritance(procfs, samples, earlier, processes).run();
 }
 
 }  // namespace pinledger::audit

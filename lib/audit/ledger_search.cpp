@@ -1,7 +1,7 @@
 // Finds the living ledgers, and the process that the kernel says has each.
 #include "audit/survey_steps.hpp"
+#include "base/text.hpp"
 #include "ledger/reader.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::audit {
 namespace {
@@ -28,9 +28,9 @@ std::optional<Skip> reason_to_skip(ledger::Refusal refusal) {
 
 class Search {
  public:
-  Search(const os::Procfs& procfs, const Sightings& sightings, ledger::Detail detail,
+  Search(const os::Procfs& procfs, const ProcessSamples& samples, ledger::Detail detail,
          Survey& survey)
-      : procfs_(procfs), sightings_(sightings), detail_(detail), survey_(survey) {}
+      : procfs_(procfs), sightings_(samples), detail_(detail), survey_(survey) {}
 
   ProcessesByPid run(const std::vector<std::string>& in_folder) && {
     for (const std::string& path : in_folder) {
@@ -43,7 +43,7 @@ class Search {
 
  private:
   void note_unread(os::Pid pid) {
-    const Sighting* seen = sightings_.find(pid);
+    const ProcessSample* seen = sightings_.find(pid);
     if (seen != nullptr && seen->has_context) processes_[pid].has_unread_ledger = true;
   }
 
@@ -72,7 +72,7 @@ class Search {
     const auto& mapped_by = candidate.mapped_by;
     if (std::find(mapped_by.begin(), mapped_by.end(), claimed) != mapped_by.end()) return claimed;
     if (!mapped_by.empty()) return mapped_by.front();
-    const Sighting* seen = sightings_.find(claimed);
+    const ProcessSample* seen = sightings_.find(claimed);
     if (claimed <= 0 || (seen != nullptr && seen->maps_readable)) return std::nullopt;
     const auto own_namespace = procfs_.pid_namespace(os::kSelf);
     if (own_namespace && *own_namespace != reader.header().pid_namespace) return std::nullopt;
@@ -116,7 +116,7 @@ class Search {
   }
 
   const os::Procfs& procfs_;
-  const Sightings& sightings_;
+  const ProcessSamples& sightings_;
   ledger::Detail detail_;
   Survey& survey_;
   std::map<os::FileId, Candidate> candidates_;
@@ -134,8 +134,9 @@ std::vector<std::string> sweep_folder(const std::string& folder, Survey& survey)
 }
 
 ProcessesByPid search_ledgers(const os::Procfs& procfs, const std::vector<std::string>& in_folder,
-                              const Sightings& sightings, ledger::Detail detail, Survey& survey) {
-  return Search(procfs, sightings, detail, survey).run(in_folder);
+                              const ProcessSamples& samples, ledger::Detail detail,
+                              Survey& survey) {
+  return Search(procfs, samples, detail, survey).run(in_folder);
 }
 
 std::optional<ledger::Books> read_again(const FoundLedger& found) {

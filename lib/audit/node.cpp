@@ -6,9 +6,9 @@ namespace pinledger::audit {
 
 void DistinctBytes::add_borrowed(const Process& process) {
   for (const FoundLedger& found : process.ledgers) {
-    for (const ledger::SlabRecord& slab : found.books.slabs) {
+    for (const ledger::SlabRow& slab : found.books.slabs) {
       if (slab.borrowed != 0 && slab.file != os::FileId{} &&
-          slab.state == ledger::SlabRecord::State::reserved) {
+          slab.state == ledger::SlabRow::State::reserved) {
         add(slab.file, {slab.file_offset, slab.range.bytes});
       }
     }
@@ -21,7 +21,7 @@ std::uint64_t DistinctBytes::total() const {
   std::uint64_t counted_to = 0;
   for (const auto& [place, bytes] : parts_) {
     if (std::exchange(file, place.first) != place.first) counted_to = 0;
-    total += os::minus_or_zero(bytes, os::minus_or_zero(counted_to, place.second));
+    total += minus_or_zero(bytes, minus_or_zero(counted_to, place.second));
     counted_to = std::max(counted_to, place.second + bytes);
   }
   return total;
@@ -40,7 +40,7 @@ std::uint64_t distinct_reserved_bytes(const Survey& survey) {
     sum += process.sum_of(&Stats::reserved_bytes);
     borrowed.add_borrowed(process);
   }
-  return os::minus_or_zero(sum, borrowed.repeated());
+  return minus_or_zero(sum, borrowed.repeated());
 }
 
 std::uint64_t distinct_shared_file_bytes(const Survey& survey) {
@@ -56,15 +56,15 @@ std::uint64_t distinct_shared_file_bytes(const Survey& survey) {
 
 NodePins explain_pins(std::uint64_t total, const Survey& survey) {
   NodePins pins{.total = total, .unattributed = {}};
-  bool knows_all = survey.procfs_readable() && survey.count_of(&Sighting::forbidden) == 0;
-  for (const Sighting& seen : survey.everyone) pins.rdma += seen.rdma_bytes.value_or(0);
+  bool knows_all = survey.procfs_readable() && survey.count_of(&ProcessSample::forbidden) == 0;
+  for (const ProcessSample& seen : survey.everyone) pins.rdma += seen.rdma_bytes.value_or(0);
   for (const Process& process : survey.processes) {
     for (const Backing backing : {Backing::host_alloc, Backing::huge_pages, Backing::registered}) {
       pins.pools += process.reserved_bytes(backing);
     }
     for (const FoundLedger& found : process.ledgers) {
-      for (const ledger::SlabRecord& slab : found.books.slabs) {
-        const bool kept = slab.state == ledger::SlabRecord::State::kept_by_driver;
+      for (const ledger::SlabRow& slab : found.books.slabs) {
+        const bool kept = slab.state == ledger::SlabRow::State::kept_by_driver;
         if (kept && slab.backing != Backing::vmm) pins.pools += slab.range.bytes;
       }
     }

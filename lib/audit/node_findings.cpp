@@ -1,14 +1,12 @@
 // Findings that need the kernel's view as well as the books.
 #include "audit/finding.hpp"
+#include "base/text.hpp"
 #include "ledger/watch_tags.hpp"
 #include "os/cgroup.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::audit {
 namespace {
 
-using os::concat;
-using os::format_bytes;
 using Severity = Finding::Severity;
 
 // Less than this is within the error of an estimate.
@@ -17,7 +15,7 @@ constexpr std::uint64_t kWorthANotice = 64_MiB;
 void examine_holders(const Process& process, Findings& findings) {
   const Subject subject = subject_of(process);
   for (const Holder& holder : process.holders) {
-    const std::string child = concat(os::printable(holder.name), " (pid ", holder.pid, ")");
+    const std::string child = concat(printable(holder.name), " (pid ", holder.pid, ")");
     const std::string size = format_bytes(holder.bytes);
     findings.push_back(
         {.kind = "unreleased",
@@ -62,7 +60,7 @@ void examine_untracked(const Process& process, const std::vector<Survey>& looks,
   if (grows) finding.evidence.push_back("It rose at every look, from " + format_bytes(figures[0]));
   if (process.watch) {
     finding.sites = process.watch->books.sites;
-    std::erase_if(finding.sites, [](const ledger::Site& site) {
+    std::erase_if(finding.sites, [](const profile::Site& site) {
       return !ledger::is_pinned_now(static_cast<ledger::WatchTag>(site.tag));
     });
     if (grows) finding.advice = "Free what these lines pin.";
@@ -77,7 +75,7 @@ void examine_pins(const std::vector<Survey>& looks, Findings& findings) {
   // A process that is ending loses its mappings before its pins.
   const bool cuda_may_run =
       survey.sees_only_some || std::any_of(looks.begin(), looks.end(), [](const Survey& look) {
-        return look.count_of(&Sighting::has_context) > 0;
+        return look.count_of(&ProcessSample::has_context) > 0;
       });
   findings.push_back(
       {.kind = "unattributed",
@@ -99,13 +97,13 @@ void examine_pins(const std::vector<Survey>& looks, Findings& findings) {
 std::vector<std::string> largest_members(const CgroupBooks& cgroup,
                                          const std::vector<Survey>& looks,
                                          const os::System& system) {
-  std::vector<Sighting> everyone = looks.back().everyone;
+  std::vector<ProcessSample> everyone = looks.back().everyone;
   std::stable_sort(everyone.begin(), everyone.end(), [](const auto& a, const auto& b) {
     return a.anonymous_bytes > b.anonymous_bytes;
   });
   const os::CgroupFinder finder(system);
   std::vector<std::string> lines;
-  for (const Sighting& process : everyone) {
+  for (const ProcessSample& process : everyone) {
     if (lines.size() == 3 || !process.anonymous_bytes) break;
     const auto chain = finder.memory_cgroups(process.pid);
     if (!cgroup.name.empty() && std::none_of(chain.begin(), chain.end(), [&](const auto& link) {
@@ -114,9 +112,9 @@ std::vector<std::string> largest_members(const CgroupBooks& cgroup,
       continue;
     }
     const std::string name = os::Procfs(system.procfs).process_name(process.pid).value_or("");
-    lines.push_back(concat(os::printable(name), " (pid ", process.pid, ") has ",
+    lines.push_back(concat(printable(name), " (pid ", process.pid, ") has ",
                            format_bytes(*process.anonymous_bytes), " of anonymous memory"));
-    for (const Sighting& then : looks.front().everyone) {
+    for (const ProcessSample& then : looks.front().everyone) {
       if (then.pid != process.pid || !then.anonymous_bytes ||
           then.anonymous_bytes >= process.anonymous_bytes)
         continue;
@@ -135,8 +133,8 @@ void examine_limit(const CgroupBooks& cgroup, const std::vector<Survey>& looks,
   const bool is_near = cgroup.limit && cgroup.room && *cgroup.room < *cgroup.limit / 10;
   if (!is_near && kills == 0) return;
   const std::string where = cgroup.name.empty() ? "The node"
-                                                : concat("Cgroup ", os::printable(cgroup.name),
-                                                         " (", os::printable(cgroup.workload), ")");
+                                                : concat("Cgroup ", printable(cgroup.name), " (",
+                                                         printable(cgroup.workload), ")");
   Finding finding{.kind = "memory_limit",
                   .severity = is_near ? Severity::problem : Severity::notice,
                   .bytes = is_near ? *cgroup.limit - *cgroup.room : 0,
@@ -144,8 +142,7 @@ void examine_limit(const CgroupBooks& cgroup, const std::vector<Survey>& looks,
                                               " left of ", format_bytes(*cgroup.limit))
                                      : where + " has run out of memory before",
                   .advice = "Lower the budgets of its pools, or raise the limit."};
-  if (kills > 0)
-    finding.evidence.push_back("The OOM killer has struck " + os::counted(kills, "time"));
+  if (kills > 0) finding.evidence.push_back("The OOM killer has struck " + counted(kills, "time"));
   if (cgroup.anonymous && cgroup.shared) {
     finding.evidence.push_back(concat("Pinned ", format_bytes(cgroup.pinned), ", anonymous ",
                                       format_bytes(*cgroup.anonymous), ", other shared ",
@@ -177,7 +174,7 @@ void examine_sight(const Survey& survey, Findings& findings) {
   if (!survey.procfs_readable()) gaps.emplace_back("Procfs can't be listed");
   if (!survey.pins) gaps.emplace_back("The kernel's pin counters can't be read");
   if (!survey.folder_readable) gaps.emplace_back("The ledger folder can't be read");
-  if (const std::size_t count = survey.count_of(&Sighting::forbidden)) {
+  if (const std::size_t count = survey.count_of(&ProcessSample::forbidden)) {
     gaps.push_back(concat("Processes that may use CUDA and can't be read: ", count));
   }
   std::uint64_t skipped = 0;

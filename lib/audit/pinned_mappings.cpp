@@ -28,9 +28,9 @@ std::uint64_t PoolSlabs::bytes_outside(const os::Mapping& mapping) const {
   auto entry = by_begin_.lower_bound(mapping.range.begin);
   if (entry != by_begin_.begin()) --entry;
   for (; entry != by_begin_.end() && entry->first < mapping.range.end(); ++entry) {
-    const ledger::SlabRecord& slab = entry->second;
+    const ledger::SlabRow& slab = entry->second;
     if (slab.file != mapping.file && slab.file != os::FileId{}) continue;
-    left = os::minus_or_zero(left, slab.range.overlap(mapping.range));
+    left = minus_or_zero(left, slab.range.overlap(mapping.range));
   }
   return left;
 }

@@ -20,7 +20,7 @@ class PoolSlabs {
   [[nodiscard]] std::uint64_t bytes_outside(const os::Mapping& mapping) const;
 
  private:
-  std::multimap<os::Address, ledger::SlabRecord> by_begin_;
+  std::multimap<Address, ledger::SlabRow> by_begin_;
 };
 
 }  // namespace pinledger::audit

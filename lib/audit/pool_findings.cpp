@@ -1,68 +1,65 @@
-#include "audit/climb.hpp"
 #include "audit/finding.hpp"
+#include "base/text.hpp"
 #include "ledger/errors.hpp"
-#include "os/text.hpp"
+#include "profile/growth_trend.hpp"
 
 namespace pinledger::audit {
 namespace {
 
-using os::concat;
-using os::format_bytes;
-using os::format_duration;
 using Severity = Finding::Severity;
 
 constexpr std::uint64_t kStuckAfterMs = 60'000;
 
-std::string describe(const ledger::Climb& climb) {
-  return concat("rose ", climb.rises, " times in ", format_duration(climb.milliseconds), ", by ",
-                format_bytes(climb.bytes));
+std::string describe(const profile::GrowthTrend& trend) {
+  return concat("rose ", trend.rises, " times in ", format_duration(trend.milliseconds), ", by ",
+                format_bytes(trend.bytes));
 }
 
-/// Those that grew after the middle of the climb, which is well after what was loaded at its start.
-std::vector<ledger::Site> sites_behind(const ledger::Climb& climb,
-                                       std::vector<ledger::Site> sites) {
+/// Those that grew after the middle of the trend, which is well after what was loaded at its start.
+std::vector<profile::Site> sites_behind(const profile::GrowthTrend& trend,
+                                        std::vector<profile::Site> sites) {
   std::uint64_t end = 0;
-  for (const ledger::Site& site : sites) end = std::max(end, site.last_high_unix_ms);
-  return grown_since(os::minus_or_zero(end, climb.milliseconds / 2), std::move(sites));
+  for (const profile::Site& site : sites) end = std::max(end, site.last_high_unix_ms);
+  return grown_since(minus_or_zero(end, trend.milliseconds / 2), std::move(sites));
 }
 
 std::optional<Finding> examine_tag(const ledger::Books& books, std::size_t index) {
-  const ledger::TagRecord& tag = books.tags[index];
-  const std::string name = os::quoted(tag.name.view());
+  const ledger::TagRow& tag = books.tags[index];
+  const std::string name = in_quotes(tag.name.view());
   const std::string live =
-      concat(format_bytes(tag.live_bytes), " is live in ", os::counted(tag.live_blocks, "block"));
-  if (tag.aged_climb.rises >= kRisesOfALeak) {
-    std::vector<ledger::Site> aged = sites_of(books, index);
-    std::erase_if(aged, [](const ledger::Site& site) { return site.aged_bytes == 0; });
+      concat(format_bytes(tag.live_bytes), " is live in ", counted(tag.live_blocks, "block"));
+  if (tag.aged_trend.rises >= profile::kRisesOfALeak) {
+    std::vector<profile::Site> aged = sites_of(books, index);
+    std::erase_if(aged, [](const profile::Site& site) { return site.aged_bytes == 0; });
     Finding finding{
         .kind = "forgotten_free",
         .bytes = tag.aged_bytes,
         .summary = concat("keeps ever more old blocks in tag ", name),
         .evidence = {concat(live, ", and ", format_bytes(tag.aged_bytes), " of that is older than ",
                             format_duration(books.pool.leak_age_ms)),
-                     "The aged bytes " + describe(tag.aged_climb)},
+                     "The aged bytes " + describe(tag.aged_trend)},
         .advice = "Free these blocks. If they are meant to be kept, give them a long-lived tag.",
-        .sites = sites_behind(tag.aged_climb, std::move(aged))};
+        .sites = sites_behind(tag.aged_trend, std::move(aged))};
     if (finding.sites.empty()) finding.advice += " No stack was sampled: set sample_every=1.";
     return finding;
   }
-  if (tag.long_lived != 0 || tag.live_climb.rises < kRisesOfALeak) return std::nullopt;
+  if (tag.long_lived != 0 || tag.live_trend.rises < profile::kRisesOfALeak) return std::nullopt;
   return Finding{
       .kind = "growing_tag",
       .severity = Severity::notice,
       .bytes = tag.live_bytes,
       .summary = concat("is growing in tag ", name, ", but it is too early to call that a leak"),
-      .evidence = {live, "The live bytes " + describe(tag.live_climb)},
+      .evidence = {live, "The live bytes " + describe(tag.live_trend)},
       .advice = concat("Look again after three times the leak_age of ",
                        format_duration(books.pool.leak_age_ms), "."),
-      .sites = sites_behind(tag.live_climb, sites_of(books, index))};
+      .sites = sites_behind(tag.live_trend, sites_of(books, index))};
 }
 
 std::optional<Finding> examine_releases(const ledger::Books& books) {
   std::uint64_t kept = 0;
   std::uint64_t slabs = 0;
-  for (const ledger::SlabRecord& slab : books.slabs) {
-    if (slab.state != ledger::SlabRecord::State::kept_by_driver) continue;
+  for (const ledger::SlabRow& slab : books.slabs) {
+    if (slab.state != ledger::SlabRow::State::kept_by_driver) continue;
     kept += slab.range.bytes;
     ++slabs;
   }
@@ -71,8 +68,7 @@ std::optional<Finding> examine_releases(const ledger::Books& books) {
       .kind = "unreleased",
       .bytes = kept,
       .summary = concat("released ", format_bytes(kept), " that the driver has kept"),
-      .evidence = {concat("The kernel still held ", os::counted(slabs, "slab"),
-                          " after the release")},
+      .evidence = {concat("The kernel still held ", counted(slabs, "slab"), " after the release")},
       .advice =
           "The pool has stopped unpinning, so the loss can't grow. The memory comes back when "
           "the process ends. Try another driver version."};
@@ -83,7 +79,7 @@ std::vector<std::string> count_errors(const ledger::Books& books,
   std::vector<std::string> lines;
   for (const pinledger_status status : statuses) {
     if (const std::uint64_t count = books.pool.errors_by_status.at(status)) {
-      lines.push_back(concat(ledger::status_name(status), ": ", os::counted(count, "time")));
+      lines.push_back(concat(ledger::status_name(status), ": ", counted(count, "time")));
     }
   }
   return lines;
@@ -98,7 +94,7 @@ std::optional<Finding> examine_budget(const ledger::Books& books) {
       .kind = failed ? "failed_allocations" : "budget",
       .severity = failed ? Severity::problem : Severity::notice,
       .bytes = used,
-      .summary = failed ? concat("has had ", os::counted(stats.failures, "allocation"), " fail")
+      .summary = failed ? concat("has had ", counted(stats.failures, "allocation"), " fail")
                         : "has nearly spent its budget",
       .evidence = count_errors(books, ledger::kFailures),
       .advice =
@@ -121,7 +117,7 @@ std::optional<Finding> examine_streams(const ledger::Books& books) {
       .bytes = books.stats.pending_bytes,
       .summary = concat("has ", format_bytes(books.stats.pending_bytes),
                         " of frees waiting for a stream that does not move"),
-      .evidence = {failures > 0 ? concat(os::counted(failures, "stream"), " reported an error")
+      .evidence = {failures > 0 ? concat(counted(failures, "stream"), " reported an error")
                                 : "A stream has passed no free for " +
                                       format_duration(books.pool.stream_stall_ms)},
       .advice = "Look for a kernel that hangs or has failed. The pool won't reuse these blocks."};
@@ -131,7 +127,7 @@ std::optional<Finding> examine_calls(const ledger::Books& books) {
   if (books.stats.misuses == 0) return std::nullopt;
   return Finding{
       .kind = "misuse",
-      .summary = concat("has had ", os::counted(books.stats.misuses, "call"), " refused"),
+      .summary = concat("has had ", counted(books.stats.misuses, "call"), " refused"),
       .evidence = count_errors(books, ledger::kMisuses),
       .advice = "Each changed nothing, but shows a bug. Check the status of every call."};
 }
@@ -142,8 +138,8 @@ void examine_pool(const Subject& subject, const ledger::Books& books, Findings& 
   const auto add = [&](std::optional<Finding> finding, std::string_view tag = "") {
     if (!finding) return;
     finding->subject = subject;
-    finding->pool = os::printable(books.pool.name.view());
-    finding->tag = os::printable(tag);
+    finding->pool = printable(books.pool.name.view());
+    finding->tag = printable(tag);
     finding->summary =
         concat("Pool '", finding->pool, "' of ", subject.text(), " ", finding->summary);
     findings.push_back(std::move(*finding));

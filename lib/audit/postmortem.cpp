@@ -1,15 +1,13 @@
 #include "audit/postmortem.hpp"
 
+#include "base/text.hpp"
 #include "ledger/reader.hpp"
-#include "os/text.hpp"
 #include "pinledger/error.hpp"
 
 namespace pinledger::audit {
 namespace {
 
 using ledger::Moment;
-using os::concat;
-using os::format_bytes;
 
 std::variant<Record, const char*> read_record(const std::string& path) {
   const auto opened = ledger::Reader::open(path, ledger::FileKind::record);
@@ -21,12 +19,12 @@ std::variant<Record, const char*> read_record(const std::string& path) {
   const bool lives = reader.writer_lives();
   auto books = reader.read();
   if (!books || !books->process || books->history.empty()) return "it is damaged";
-  const ledger::ProcessRecord& process = *books->process;
-  Record record{{reader.header().pid, os::printable(process.name.view()),
-                 os::printable(process.workload.view()), os::printable(process.rank.view()),
-                 reader.status().user},
-                lives ? Record::Fate::running : Record::Fate::killed,
-                {}};
+  const ledger::ProcessRow& process = *books->process;
+  Record record{
+      {reader.header().pid, printable(process.name.view()), printable(process.workload.view()),
+       printable(process.rank.view()), reader.status().user},
+      lives ? Record::Fate::running : Record::Fate::killed,
+      {}};
   if (!lives && books->pool.ended != 0) record.fate = Record::Fate::pool_ended;
   if (!lives && process.exited != 0) record.fate = Record::Fate::exited;
   record.books = std::move(*books);
@@ -42,7 +40,7 @@ const Moment& halfway(const std::vector<Moment>& history) {
 }
 
 std::uint64_t growth(const Moment& from, const Moment& to, std::uint64_t Moment::*figure) {
-  return to.*figure == Moment::kUnknown ? 0 : os::minus_or_zero(to.*figure, from.*figure);
+  return to.*figure == Moment::kUnknown ? 0 : minus_or_zero(to.*figure, from.*figure);
 }
 
 std::uint64_t live_in(const Moment& moment, std::uint64_t tag) {
@@ -71,12 +69,12 @@ std::uint64_t blame_tag(const ledger::Books& books, const Moment& from, bool nea
                         Finding& finding) {
   std::uint64_t most = 0;
   for (const Moment::Tag& now : books.history.back().tags) {
-    const std::uint64_t grown = os::minus_or_zero(now.live_bytes, live_in(from, now.number));
+    const std::uint64_t grown = minus_or_zero(now.live_bytes, live_in(from, now.number));
     if (now.number >= books.tags.size() || grown <= most) continue;
-    const ledger::TagRecord& tag = books.tags[now.number];
+    const ledger::TagRow& tag = books.tags[now.number];
     if (!near_limit && (tag.long_lived != 0 || !kept_growing(books.history, now.number))) continue;
     most = grown;
-    finding.tag = os::printable(tag.name.view());
+    finding.tag = printable(tag.name.view());
     finding.sites = grown_since(from.unix_ms + 1, sites_of(books, now.number));
   }
   return most;
@@ -91,7 +89,7 @@ void explain_growth(const ledger::Books& books, bool near_limit, Finding& findin
   const auto backing = static_cast<Backing>(books.pool.backing);
   const bool is_private = backing == Backing::huge_pages || backing == Backing::pageable;
   const auto ordinary = [&](std::uint64_t Moment::*figure, bool has_slabs) {
-    return os::minus_or_zero(growth(from, last, figure), has_slabs ? pinned : 0);
+    return minus_or_zero(growth(from, last, figure), has_slabs ? pinned : 0);
   };
   const std::uint64_t own = ordinary(&Moment::process_anonymous_bytes, is_private);
   const std::uint64_t all = std::max(own, ordinary(&Moment::anonymous_bytes, is_private));
@@ -99,7 +97,7 @@ void explain_growth(const ledger::Books& books, bool near_limit, Finding& findin
 
   std::vector<std::string>& evidence = finding.evidence;
   evidence.push_back(concat("In its last ",
-                            os::format_duration(os::minus_or_zero(last.unix_ms, from.unix_ms)),
+                            format_duration(minus_or_zero(last.unix_ms, from.unix_ms)),
                             ", its pinned memory grew by ", format_bytes(pinned), ", to ",
                             format_bytes(last.reserved_bytes + last.unreleased_bytes)));
   if (const std::uint64_t grown = blame_tag(books, from, near_limit, finding)) {
@@ -142,38 +140,37 @@ Finding explain_kill(const Record& record) {
       .kind = "killed",
       .severity = near_limit ? Finding::Severity::problem : Finding::Severity::notice,
       .subject = record.subject,
-      .pool = books.pool.watched != 0 ? "" : os::printable(books.pool.name.view()),
+      .pool = books.pool.watched != 0 ? "" : printable(books.pool.name.view()),
       .bytes = last.reserved_bytes,
       .summary = concat(record.subject.text(), " was killed, or ended without exit()",
                         near_limit ? ", near its memory limit" : ""),
-      .evidence = {concat(
-          "Its record ends at ", os::format_time(last.unix_ms), ", after ",
-          os::format_duration(os::minus_or_zero(last.unix_ms, books.history[0].unix_ms)))},
+      .evidence = {concat("Its record ends at ", format_time(last.unix_ms), ", after ",
+                          format_duration(minus_or_zero(last.unix_ms, books.history[0].unix_ms)))},
       .advice = "Nothing in its memory explains that. Look at its log and the scheduler's."};
   if (last.room_bytes != Moment::kUnknown) {
     finding.evidence.push_back(concat(
         format_bytes(last.room_bytes), " was left under the limit of ",
-        format_bytes(last.limit_bytes), " of ", os::printable(books.process->limit_source.view())));
+        format_bytes(last.limit_bytes), " of ", printable(books.process->limit_source.view())));
   }
   explain_growth(books, near_limit, finding);
   return finding;
 }
 
 void find_live_blocks(const Record& record, Finding::Severity severity, Findings& findings) {
-  const std::string pool = os::printable(record.books.pool.name.view());
+  const std::string pool = printable(record.books.pool.name.view());
   for (std::size_t index = 0; index < record.books.tags.size(); ++index) {
-    const ledger::TagRecord& tag = record.books.tags[index];
+    const ledger::TagRow& tag = record.books.tags[index];
     if (tag.live_blocks == 0 || tag.long_lived != 0) continue;
     findings.push_back(
         {.kind = "left_at_exit",
          .severity = severity,
          .subject = record.subject,
          .pool = pool,
-         .tag = os::printable(tag.name.view()),
+         .tag = printable(tag.name.view()),
          .bytes = tag.live_bytes,
          .summary = concat(record.subject.text(), " never freed ", format_bytes(tag.live_bytes),
-                           " in tag ", os::quoted(tag.name.view()), " of pool '", pool, "'"),
-         .evidence = {concat("Still live at the end: ", os::counted(tag.live_blocks, "block"))},
+                           " in tag ", in_quotes(tag.name.view()), " of pool '", pool, "'"),
+         .evidence = {concat("Still live at the end: ", counted(tag.live_blocks, "block"))},
          .advice = "Free them, or give them a long-lived tag.",
          .sites = sites_of(record.books, index)});
   }
@@ -184,8 +181,8 @@ void find_live_blocks(const Record& record, Finding::Severity severity, Findings
 Records read_records(const std::string& path, std::string_view run_id) {
   auto files = ledger::list_files(path, ledger::FileKind::record);
   if (!files && errno != ENOTDIR) {
-    const std::string reason = os::describe_errno(errno);
-    throw Error(PINLEDGER_INVALID_ARGUMENT, concat("can't read ", os::quoted(path), ": ", reason));
+    const std::string reason = describe_errno(errno);
+    throw Error(PINLEDGER_INVALID_ARGUMENT, concat("can't read ", in_quotes(path), ": ", reason));
   }
   Records found;
   for (const std::string& file : files.value_or(std::vector{path})) {
@@ -194,7 +191,7 @@ Records read_records(const std::string& path, std::string_view run_id) {
     if (auto* record = std::get_if<Record>(&outcome)) {
       found.records.push_back(std::move(*record));
     } else {
-      found.unreadable.push_back(concat(os::printable(file), ": ", std::get<const char*>(outcome)));
+      found.unreadable.push_back(concat(printable(file), ": ", std::get<const char*>(outcome)));
     }
   }
   std::stable_sort(found.records.begin(), found.records.end(), [](const auto& a, const auto& b) {

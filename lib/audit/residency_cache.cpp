@@ -7,7 +7,7 @@ namespace {
 
 std::uint64_t newest_slab(const ledger::Books& books) {
   std::uint64_t newest = 0;
-  for (const ledger::SlabRecord& slab : books.slabs) newest = std::max(newest, slab.serial);
+  for (const ledger::SlabRow& slab : books.slabs) newest = std::max(newest, slab.serial);
   return newest;
 }
 
@@ -24,7 +24,7 @@ void ResidencyCache::refresh(const Process& process) {
                 .readable = smaps && after && !smaps->empty(),
                 .newest_slab = newest_slab(found.books),
                 .time = system_.now()};
-    if (entry.readable) entry.residency = measure(found.books, *smaps, *after);
+    if (entry.readable) entry.residency = ledger::measure(found.books, *smaps, *after);
     const std::lock_guard lock(mutex_);
     entries_[found.path] = std::move(entry);
   }
@@ -43,7 +43,7 @@ std::optional<ResidencyCache::Reading> ResidencyCache::find(const FoundLedger& f
   const std::lock_guard lock(mutex_);
   const auto entry = entries_.find(found.path);
   if (entry == entries_.end() || !entry->second.readable) return std::nullopt;
-  const auto bytes = resident_bytes(found.books, entry->second.residency);
+  const auto bytes = ledger::resident_bytes(found.books, entry->second.residency);
   if (!bytes) return std::nullopt;
   return Reading{*bytes, system_.now() - entry->second.time};
 }

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <mutex>
 
-#include "audit/residency.hpp"
 #include "audit/survey.hpp"
+#include "ledger/residency.hpp"
 #include "os/system.hpp"
 
 namespace pinledger::audit {
@@ -37,7 +37,7 @@ class ResidencyCache {
 
  private:
   struct Entry {
-    Residency residency;
+    ledger::Residency residency;
     bool readable = false;
     std::uint64_t newest_slab = 0;
     os::Clock::time_point time;

@@ -12,12 +12,12 @@ void SlabSums::add_all(const ledger::Books& books) {
 void SlabSums::add_omitted(const ledger::Books& books) {
   if (books.pool.omitted_slabs == 0) return;
   add_all(books);
-  for (const ledger::SlabRecord& slab : books.slabs) {
+  for (const ledger::SlabRow& slab : books.slabs) {
     const auto backing = static_cast<std::size_t>(slab.backing);
     if (backing >= by_backing.size()) continue;
-    const bool is_reserved = slab.state == ledger::SlabRecord::State::reserved;
+    const bool is_reserved = slab.state == ledger::SlabRow::State::reserved;
     std::uint64_t& sum = is_reserved ? by_backing.at(backing) : unreleased;
-    sum = os::minus_or_zero(sum, slab.range.bytes);
+    sum = minus_or_zero(sum, slab.range.bytes);
   }
 }
 

@@ -6,7 +6,7 @@ namespace pinledger::audit {
 
 /// Slabs that are known by their totals, and not by their addresses.
 struct SlabSums {
-  decltype(ledger::PoolRecord::reserved_by_backing) by_backing{};  ///< the reserved ones
+  decltype(ledger::PoolRow::reserved_by_backing) by_backing{};  ///< the reserved ones
   std::uint64_t unreleased = 0;
 
   void add_all(const ledger::Books& books);

@@ -38,7 +38,7 @@ std::optional<std::uint64_t> Process::unreleased_bytes() const {
   return known;
 }
 
-std::size_t Survey::count_of(bool Sighting::*property) const {
+std::size_t Survey::count_of(bool ProcessSample::*property) const {
   return static_cast<std::size_t>(
       std::count_if(everyone.begin(), everyone.end(), std::mem_fn(property)));
 }
@@ -57,28 +57,28 @@ Survey take_survey(const os::System& system, const SurveyOptions& options,
   // The folder first: a writer maps its ledger soon after naming it, and never the other way.
   const auto in_folder =
       options.only ? std::vector<std::string>{} : sweep_folder(options.ledger_folder, survey);
-  Sightings sightings = sight_processes(procfs, options.only);
-  ProcessesByPid processes = search_ledgers(procfs, in_folder, sightings, options.detail, survey);
-  add_cuda_processes(sightings, processes);
+  ProcessSamples samples = sample_processes(procfs, options.only);
+  ProcessesByPid processes = search_ledgers(procfs, in_folder, samples, options.detail, survey);
+  add_cuda_processes(samples, processes);
   // Seen without its parent, a child would seem to hold all that it inherited.
-  if (!options.only) survey.first_sights = add_holders(procfs, sightings, earlier, processes);
+  if (!options.only) survey.first_sights = add_holders(procfs, samples, earlier, processes);
   for (auto& [pid, process] : processes) {
-    if (const Sighting* seen = sightings.find(pid)) process.seen = *seen;
+    if (const ProcessSample* seen = samples.find(pid)) process.seen = *seen;
     process.seen.pid = pid;
     process.name = procfs.process_name(pid).value_or("");
     process.membership = procfs.read(pid, "cgroup").value_or("");
-    process.workload = find_workload(procfs, pid, process.name, process.membership);
+    process.workload = os::find_workload(procfs, pid, process.name, process.membership);
     survey.processes.push_back(std::move(process));
   }
-  const bool hides_init = procfs.own_pid() && sightings.find(1) == nullptr;
-  survey.everyone = std::move(sightings.everyone);
+  const bool hides_init = procfs.own_pid() && samples.find(1) == nullptr;
+  survey.everyone = std::move(samples.everyone);
   if (options.only) return survey;
 
   survey.sees_only_some = hides_init || procfs.is_of_a_container();
   add_cgroups(system, survey);
   // Only what was pinned throughout, so that memory which came or went meanwhile is not nobody's.
   if (const auto pins_after = procfs.pin_counters(); pins_before && pins_after) {
-    const auto held = [](os::PinCounters c) { return os::minus_or_zero(c.acquired, c.released); };
+    const auto held = [](os::PinCounters c) { return minus_or_zero(c.acquired, c.released); };
     survey.pins = explain_pins(std::min(held(*pins_before), held(*pins_after)), survey);
   }
   return survey;

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "audit/sighting.hpp"
+#include "audit/process_sample.hpp"
 #include "audit/slab_sums.hpp"
-#include "audit/workload.hpp"
 #include "ledger/encoding.hpp"
 #include "os/system.hpp"
+#include "os/workload.hpp"
 
 namespace pinledger::audit {
 
@@ -42,9 +42,9 @@ struct OutsidePools {
 
 /// One that uses CUDA, has a ledger, or holds what such a process left.
 struct Process {
-  Sighting seen;
+  ProcessSample seen;
   std::string name;  ///< empty if it can't be read
-  Workload workload;
+  os::Workload workload;
   std::string membership;  ///< its cgroup file in procfs
   std::string cgroup;      ///< the one whose limit binds it
   std::vector<FoundLedger> ledgers;
@@ -101,8 +101,8 @@ struct FirstSight {
 using FirstSights = std::map<os::Pid, FirstSight>;
 
 struct Survey {
-  std::vector<Process> processes;  ///< by rising pid
-  std::vector<Sighting> everyone;  ///< the same
+  std::vector<Process> processes;       ///< by rising pid
+  std::vector<ProcessSample> everyone;  ///< the same
   std::vector<CgroupBooks> cgroups;
   std::optional<NodePins> pins;
   FirstSights first_sights;  ///< for the next survey
@@ -114,7 +114,7 @@ struct Survey {
   bool sees_only_some = false;  ///< of the node's processes: in a container, or under hidepid
 
   [[nodiscard]] bool procfs_readable() const { return !everyone.empty(); }
-  [[nodiscard]] std::size_t count_of(bool Sighting::*property) const;
+  [[nodiscard]] std::size_t count_of(bool ProcessSample::*property) const;
   [[nodiscard]] const Process* find(os::Pid pid) const;
 };
 

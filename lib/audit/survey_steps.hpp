@@ -11,11 +11,11 @@ using ProcessesByPid = std::map<os::Pid, Process>;
 std::vector<std::string> sweep_folder(const std::string& folder, Survey& survey);
 /// The processes that have ledgers, whether those are `in_folder` or only in their mappings.
 ProcessesByPid search_ledgers(const os::Procfs& procfs, const std::vector<std::string>& in_folder,
-                              const Sightings& sightings, ledger::Detail detail, Survey& survey);
+                              const ProcessSamples& samples, ledger::Detail detail, Survey& survey);
 /// Adds the CUDA processes, with their memory outside pools.
-void add_cuda_processes(const Sightings& sightings, ProcessesByPid& processes);
+void add_cuda_processes(const ProcessSamples& samples, ProcessesByPid& processes);
 /// Gives what only forked children still map to the process that freed it.
-FirstSights add_holders(const os::Procfs& procfs, const Sightings& sightings,
+FirstSights add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
                         const FirstSights& earlier, ProcessesByPid& processes);
 void add_cgroups(const os::System& system, Survey& survey);
 NodePins explain_pins(std::uint64_t total, const Survey& survey);
@@ -23,9 +23,7 @@ NodePins explain_pins(std::uint64_t total, const Survey& survey);
 /// Adds up parts of files, each byte once.
 class DistinctBytes {
  public:
-  void add(os::FileId file, os::Range part) {
-    parts_.emplace(std::pair(file, part.begin), part.bytes);
-  }
+  void add(os::FileId file, Range part) { parts_.emplace(std::pair(file, part.begin), part.bytes); }
   /// The ranges of shared mappings that the process gave to Pool::pin.
   void add_borrowed(const Process& process);
   [[nodiscard]] std::uint64_t total() const;

@@ -74,11 +74,11 @@ OutsidePools estimate(const os::Mappings& mappings, const Process& process) {
 
 }  // namespace
 
-void add_cuda_processes(const Sightings& sightings, ProcessesByPid& processes) {
-  for (const Sighting& seen : sightings.everyone) {
+void add_cuda_processes(const ProcessSamples& samples, ProcessesByPid& processes) {
+  for (const ProcessSample& seen : samples.everyone) {
     if (seen.has_context) {
       Process& process = processes[seen.pid];
-      process.outside = estimate(sightings.mappings.at(seen.pid), process);
+      process.outside = estimate(samples.mappings.at(seen.pid), process);
     } else if (seen.maps_readable && processes.contains(seen.pid)) {
       processes[seen.pid].outside.emplace();
     }

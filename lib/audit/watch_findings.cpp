@@ -1,6 +1,6 @@
 #include "audit/finding.hpp"
+#include "base/text.hpp"
 #include "ledger/watch_tags.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::audit {
 namespace {
@@ -49,21 +49,21 @@ void examine_watch(const Subject& subject, const ledger::Books& books, bool has_
         {.kind = "not_watched",
          .subject = subject,
          .summary = subject.text() + " could not be watched",
-         .evidence = {os::printable(books.pool.name.view())},
+         .evidence = {printable(books.pool.name.view())},
          .advice = "Run it with no profiler, and with libcupti on LD_LIBRARY_PATH."});
     return;
   }
   for (const Rule& rule : kRules) {
     const auto index = static_cast<std::size_t>(rule.tag);
-    const ledger::TagRecord& tag = books.tags[index];
+    const ledger::TagRow& tag = books.tags[index];
     if (tag.live_blocks == 0 || (rule.only_at_the_end && !has_ended)) continue;
     findings.push_back({.kind = rule.kind,
                         .subject = subject,
                         .tag = ledger::kWatchTagNames.at(index),
                         .bytes = tag.live_bytes,
-                        .summary = os::concat(subject.text(), " ", rule.before, " ",
-                                              os::format_bytes(tag.live_bytes), " ", rule.after),
-                        .evidence = {"CUPTI saw " + os::counted(tag.live_blocks, "such call")},
+                        .summary = concat(subject.text(), " ", rule.before, " ",
+                                          format_bytes(tag.live_bytes), " ", rule.after),
+                        .evidence = {"CUPTI saw " + counted(tag.live_blocks, "such call")},
                         .advice = std::string(rule.advice),
                         .sites = sites_of(books, index),
                         .sites_shown = 10});

@@ -4,8 +4,8 @@
 
 #include <pinledger/error.hpp>
 
+#include "base/text.hpp"
 #include "os/fork.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::driver {
 namespace {
@@ -21,7 +21,7 @@ class Library {
     void* handle = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) {
       const char* reason = ::dlerror();  // NOLINT(concurrency-mt-unsafe): per thread in glibc
-      problem_ = os::concat("the CUDA driver can't be loaded (", reason, ")");
+      problem_ = concat("the CUDA driver can't be loaded (", reason, ")");
       return;
     }
     lookup_ = reinterpret_cast<Lookup>(::dlsym(handle, "cuGetProcAddress_v2"));
@@ -46,7 +46,7 @@ class Library {
   void load(Call& call, const char* name) {
     call = reinterpret_cast<Call>(find(name));
     if (call == nullptr && problem_.empty()) {
-      problem_ = os::concat("the CUDA driver is a stub, or older than CUDA 12.0: it lacks ", name);
+      problem_ = concat("the CUDA driver is a stub, or older than CUDA 12.0: it lacks ", name);
     }
   }
 
@@ -55,7 +55,7 @@ class Library {
   std::string problem_;
 };
 
-const Library& library() { return os::process_local<Library>(); }
+const Library& library() { return process_local<Library>(); }
 
 }  // namespace
 
@@ -63,7 +63,7 @@ const Api* find_api() { return library().api(); }
 
 const Api& api() {
   const Api* found = find_api();
-  if (found == nullptr) throw Error(PINLEDGER_NO_DRIVER, os::concat(library().problem(), kAdvice));
+  if (found == nullptr) throw Error(PINLEDGER_NO_DRIVER, concat(library().problem(), kAdvice));
   return *found;
 }
 
@@ -72,7 +72,7 @@ void* find_call(const char* name) { return library().find(name); }
 int initialize() {
   const Result result = api().cuInit(0);
   if (result == kDeinitialized || result == kNotPermitted) fail(result, "cuInit");
-  if (result == kNotInitialized && os::fork_depth > 0) {
+  if (result == kNotInitialized && fork_depth > 0) {
     throw Error(PINLEDGER_NO_DRIVER,
                 "CUDA can't be used in a process forked after its parent used it. Start the "
                 "process with exec or spawn, or set fallback=pageable");
@@ -81,15 +81,15 @@ int initialize() {
   if (result == kSuccess) check(api().cuDeviceGetCount(&devices), "cuDeviceGetCount");
   if (devices > 0) return devices;
   throw Error(PINLEDGER_NO_DRIVER,
-              os::concat("no GPU can be used: ",
-                         describe(result == kSuccess ? kNoDevice : result, "cuInit"), kAdvice));
+              concat("no GPU can be used: ",
+                     describe(result == kSuccess ? kNoDevice : result, "cuInit"), kAdvice));
 }
 
 std::string describe(Result result, std::string_view call) {
   const char* name = nullptr;
   api().cuGetErrorName(result, &name);
-  return os::concat(call, " failed with ", name != nullptr ? name : "error", " (", result, ")",
-                    result == kNotPermitted ? ", as it does in a host callback" : "");
+  return concat(call, " failed with ", name != nullptr ? name : "error", " (", result, ")",
+                result == kNotPermitted ? ", as it does in a host callback" : "");
 }
 
 void fail(Result result, std::string_view call) {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/short_lock.hpp"
 #include "heap/extent_store.hpp"
 #include "heap/hole_index.hpp"
-#include "os/short_lock.hpp"
 
 namespace pinledger::heap {
 
@@ -12,7 +12,7 @@ class alignas(128) Arena {
  public:
   explicit Arena(std::uint8_t number) : number_(number) {}
 
-  os::ShortLock lock;
+  ShortLock lock;
 
   /// `whole` covers an empty slab that is in no arena.
   void adopt(Extent& whole) noexcept {
@@ -30,7 +30,7 @@ class alignas(128) Arena {
     store_.prepare();
     index_for(hole).remove(hole);
     Extent* taken = &hole;
-    if (const std::size_t lead = os::round_up(hole.begin, cut.alignment) - hole.begin; lead > 0) {
+    if (const std::size_t lead = round_up(hole.begin, cut.alignment) - hole.begin; lead > 0) {
       taken = &split(hole, lead);
       holes_.insert(hole);
     }

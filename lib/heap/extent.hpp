@@ -2,10 +2,10 @@
 
 #include <cstdint>
 
-#include "heap/relaxed.hpp"
+#include "base/range.hpp"
+#include "base/relaxed.hpp"
 #include "heap/size_classes.hpp"
 #include "heap/slot.hpp"
-#include "os/range.hpp"
 
 namespace pinledger::heap {
 
@@ -23,7 +23,7 @@ constexpr std::uint32_t units_of(std::size_t bytes) {
 /// A run of one slab: a large block, a span, or a hole. A slab's extents tile it.
 struct alignas(64) Extent {
   Slot slot;  ///< used by a large block
-  Relaxed<os::Address> begin;
+  Relaxed<Address> begin;
   Relaxed<std::uint32_t> units;
   std::uint8_t arena = 0;   ///< its slab's, which changes only while that is empty
   bool seen_empty = false;  ///< an empty slab that has not been used since the last survey
@@ -35,12 +35,12 @@ struct alignas(64) Extent {
   Extent* next = nullptr;
 
   [[nodiscard]] std::size_t bytes() const { return units * kRangeUnit; }
-  [[nodiscard]] os::Range range() const { return {begin, bytes()}; }
+  [[nodiscard]] Range range() const { return {begin, bytes()}; }
   [[nodiscard]] bool is_hole() const { return link != nullptr; }
   [[nodiscard]] bool is_whole_slab() const { return before == nullptr && after == nullptr; }
 
   [[nodiscard]] bool fits(Cut cut) const {
-    return os::round_up(begin, cut.alignment) + cut.bytes <= begin + bytes();
+    return round_up(begin, cut.alignment) + cut.bytes <= begin + bytes();
   }
 };
 

@@ -27,19 +27,19 @@ void Heap::for_each_cache(Visit visit) {
   visit(reserve_cache_);
 }
 
-void* Heap::add_slab(os::Range slab, const Request* first) {
+void* Heap::add_slab(Range slab, const Request* first) {
   map_.cover(slab);
   if (poisons_) os::poison(slab);
   if (first == nullptr || first->is_small()) {
     const ThreadCache* cache = caches_.peek();
-    ranges_.add_slab(slab, cache != nullptr ? cache->seat : RangeAllocator::Seat{});
+    ranges_.add_slab(slab, cache != nullptr ? cache->choice : RangeAllocator::ArenaChoice{});
     return nullptr;
   }
   ThreadCache& cache = caches_.mine();
-  return begin_large(cache, ranges_.add_slab(slab, cache.seat, first->cut()), *first);
+  return begin_large(cache, ranges_.add_slab(slab, cache.choice, first->cut()), *first);
 }
 
-bool Heap::remove_slab(os::Range slab) noexcept {
+bool Heap::remove_slab(Range slab) noexcept {
   if (!ranges_.remove_slab(slab.begin)) return false;
   if (poisons_) os::unpoison(slab);
   return true;
@@ -48,7 +48,7 @@ bool Heap::remove_slab(os::Range slab) noexcept {
 void* Heap::allocate(const Request& request) {
   ThreadCache& cache = caches_.mine();
   if (!request.is_small())
-    return begin_large(cache, ranges_.allocate(request.cut(), cache.seat), request);
+    return begin_large(cache, ranges_.allocate(request.cut(), cache.choice), request);
   const std::size_t size_class = class_of(request.bytes, request.alignment);
   FreeBlock block{};
   if (const std::lock_guard lock(cache.lock); !cache.pop(size_class, block, spans_)) return nullptr;
@@ -58,8 +58,8 @@ void* Heap::allocate(const Request& request) {
 
 [[gnu::flatten]] void* Heap::allocate_large(std::size_t bytes, const Stamp& stamp) {
   ThreadCache& cache = caches_.mine();
-  const Cut cut{os::round_up(bytes, kRangeUnit)};
-  return begin_large(cache, ranges_.allocate(cut, cache.seat), {.bytes = bytes, .stamp = stamp});
+  const Cut cut{round_up(bytes, kRangeUnit)};
+  return begin_large(cache, ranges_.allocate(cut, cache.choice), {.bytes = bytes, .stamp = stamp});
 }
 
 void* Heap::begin_large(ThreadCache& cache, Extent* extent, const Request& request) noexcept {
@@ -70,39 +70,39 @@ void* Heap::begin_large(ThreadCache& cache, Extent* extent, const Request& reque
 }
 
 [[gnu::flatten]] bool Heap::try_free_large(ThreadCache& cache, Extent* extent,
-                                           os::Address address) noexcept {
+                                           Address address) noexcept {
   if (extent == nullptr || extent->begin != address || extent->slot.has_attachment()) return false;
-  const std::optional<Record> record = extent->slot.end_life(Record());
-  if (!record) return false;
-  cache.tally.count_free(extent->bytes(), record->padding(), meter_);
+  const std::optional<BlockInfo> info = extent->slot.end_life(BlockInfo());
+  if (!info) return false;
+  cache.counters.count_free(extent->bytes(), info->padding(), meter_);
   recycle_large(*extent);
   return true;
 }
 
 bool Heap::free(const Block& block) noexcept {
-  const std::optional<Record> record = block.slot->end_life(Record());
-  if (!record) return false;
-  with_cache([&, padding = record->padding()](ThreadCache& cache) {
-    cache.tally.count_free(block.bytes(), padding, meter_);
+  const std::optional<BlockInfo> info = block.slot->end_life(BlockInfo());
+  if (!info) return false;
+  with_cache([&, padding = info->padding()](ThreadCache& cache) {
+    cache.counters.count_free(block.bytes(), padding, meter_);
     recycle(cache, block);
   });
   return true;
 }
 
 bool Heap::make_pending(const Block& block) noexcept {
-  const std::optional<Record> record = block.slot->end_life(Record::pending());
-  if (!record) return false;
-  with_cache([&, padding = record->padding()](ThreadCache& cache) {
-    cache.tally.count_free(block.bytes(), padding, meter_);
-    cache.tally.pending += static_cast<std::int64_t>(block.bytes());
+  const std::optional<BlockInfo> info = block.slot->end_life(BlockInfo::pending());
+  if (!info) return false;
+  with_cache([&, padding = info->padding()](ThreadCache& cache) {
+    cache.counters.count_free(block.bytes(), padding, meter_);
+    cache.counters.pending += static_cast<std::int64_t>(block.bytes());
   });
   return true;
 }
 
 void Heap::finish_pending(const Block& block) noexcept {
-  block.slot->record.store(Record(), std::memory_order_release);
+  block.slot->info.store(BlockInfo(), std::memory_order_release);
   with_cache([&](ThreadCache& cache) {
-    cache.tally.pending -= static_cast<std::int64_t>(block.bytes());
+    cache.counters.pending -= static_cast<std::int64_t>(block.bytes());
     recycle(cache, block);
   });
 }
@@ -126,7 +126,7 @@ void Heap::recycle_large(Extent& extent) noexcept {
   ranges_.free(extent);
 }
 
-std::optional<os::Address> Heap::live_block_around(os::Address address) const {
+std::optional<Address> Heap::live_block_around(Address address) const {
   const auto place = ranges_.locate(address);
   if (!place) return std::nullopt;
   if (place->in_hole) return 0;
@@ -138,10 +138,10 @@ std::optional<os::Address> Heap::live_block_around(os::Address address) const {
 void Heap::drain_caches(Drain which) {
   const std::lock_guard lock(drain_mutex_);
   std::vector<ThreadCache*> chosen;
-  std::vector<os::BiasedLock*> locks;
+  std::vector<BiasedLock*> locks;
   for_each_cache([&](ThreadCache& cache) {
     if (which == Drain::idle_since_last_time) {
-      const std::uint64_t calls = cache.tally.allocations + cache.tally.frees;
+      const std::uint64_t calls = cache.counters.allocations + cache.counters.frees;
       if (std::exchange(cache.calls_at_last_survey, calls) != calls) return;
     }
     if (cache.cached_bytes() == 0) return;
@@ -153,7 +153,7 @@ void Heap::drain_caches(Drain which) {
     chosen.push_back(&cache);
     locks.push_back(&cache.lock);
   });
-  if (!os::BiasedLock::seize(locks)) return;
+  if (!BiasedLock::seize(locks)) return;
   for (ThreadCache* cache : chosen) {
     cache->drain(spans_);
     cache->lock.give_back();
@@ -168,16 +168,18 @@ Usage Heap::usage() noexcept {
   std::int64_t unreported = 0;
   std::int64_t furthest_drop = 0;
   for_each_cache([&](const ThreadCache& cache) {
-    const Tally& tally = cache.tally;
-    const std::int64_t own = tally.live;
+    const ThreadCounters& counters = cache.counters;
+    const std::int64_t own = counters.live;
     live += own;
-    padding += tally.padding;
-    pending += tally.pending;
-    unreported += std::clamp(own - tally.reported, -Tally::kReportEvery, Tally::kReportEvery);
-    furthest_drop = std::max(furthest_drop, std::min(tally.high - own, 2 * Tally::kReportEvery));
-    usage.allocations += tally.allocations;
-    usage.allocated_bytes += tally.allocated_bytes;
-    usage.frees += tally.frees;
+    padding += counters.padding;
+    pending += counters.pending;
+    unreported += std::clamp(own - counters.reported, -ThreadCounters::kReportEvery,
+                             ThreadCounters::kReportEvery);
+    furthest_drop =
+        std::max(furthest_drop, std::min(counters.high - own, 2 * ThreadCounters::kReportEvery));
+    usage.allocations += counters.allocations;
+    usage.allocated_bytes += counters.allocated_bytes;
+    usage.frees += counters.frees;
     usage.free += cache.cached_bytes();
   });
   meter_.raise_peak(meter_.level() + unreported + furthest_drop);
@@ -190,12 +192,13 @@ Usage Heap::usage() noexcept {
 
 void Heap::reset_peak() noexcept {
   // A race with the cache's own thread can only keep one old high mark.
-  for_each_cache([](ThreadCache& cache) { cache.tally.high = std::int64_t{cache.tally.live}; });
+  for_each_cache(
+      [](ThreadCache& cache) { cache.counters.high = std::int64_t{cache.counters.live}; });
   meter_.reset_peak();
 }
 
 void Heap::count_outside_bytes(std::int64_t change) noexcept {
-  with_cache([&](ThreadCache& cache) { cache.tally.report(meter_); });
+  with_cache([&](ThreadCache& cache) { cache.counters.report(meter_); });
   meter_.add(change, change);
 }
 

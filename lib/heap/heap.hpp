@@ -4,8 +4,8 @@
 #include <mutex>
 #include <optional>
 
+#include "base/per_thread.hpp"
 #include "heap/thread_cache.hpp"
-#include "os/per_thread.hpp"
 #include "os/poison.hpp"
 
 namespace pinledger::heap {
@@ -23,13 +23,13 @@ struct Request {
   /// The extent that it needs: its own, or a span.
   [[nodiscard]] Cut cut() const {
     if (is_small()) return {kSizeClasses[class_of(bytes, alignment)].span_bytes, kGranule};
-    return {std::max(os::round_up(bytes, kRangeUnit), kGranule), std::max(alignment, kRangeUnit)};
+    return {std::max(round_up(bytes, kRangeUnit), kGranule), std::max(alignment, kRangeUnit)};
   }
 };
 
 /// A block in any state.
 struct Block {
-  os::Address address = 0;
+  Address address = 0;
   Slot* slot = nullptr;
   PageMap::Entry home;
 
@@ -40,10 +40,9 @@ struct Block {
   }
 
   /// What was asked for; empty unless the block is live.
-  [[nodiscard]] os::Range live_range() const {
-    const Record record = slot->record.load(std::memory_order_acquire);
-    return record.state() == State::live ? os::Range{address, bytes() - record.padding()}
-                                         : os::Range{};
+  [[nodiscard]] Range live_range() const {
+    const BlockInfo info = slot->info.load(std::memory_order_acquire);
+    return info.state() == State::live ? Range{address, bytes() - info.padding()} : Range{};
   }
 };
 
@@ -70,9 +69,9 @@ class Heap : public std::enable_shared_from_this<Heap> {
   /// For slabs that have been lost, whose addresses others will use.
   void stop_poisoning() noexcept { poisons_ = false; }
   /// False unless the slab is empty.
-  bool remove_slab(os::Range slab) noexcept;
+  bool remove_slab(Range slab) noexcept;
   /// Returns the block for `first` if that is large and fits.
-  void* add_slab(os::Range slab, const Request* first = nullptr);
+  void* add_slab(Range slab, const Request* first = nullptr);
 
   /// For 1 to kLargestSmallBlock bytes. Null unless this thread has a block of that class.
   [[nodiscard]] void* allocate_cached(std::size_t bytes, Stamp stamp) noexcept {
@@ -91,7 +90,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   [[nodiscard]] void* allocate(const Request& request);
 
   /// The block that starts at `address`, if there is one. Takes any address at all.
-  [[nodiscard]] Block find(os::Address address) const noexcept {
+  [[nodiscard]] Block find(Address address) const noexcept {
     const PageMap::Entry entry = map_.get(address);
     if (Span* span = entry.span()) [[likely]] {
       const FreeBlock block = span->block_at(address);
@@ -104,14 +103,14 @@ class Heap : public std::enable_shared_from_this<Heap> {
 
   /// The start of the live block that holds `address`; 0 if that is in a slab but in no live
   /// block; absent outside the slabs. Slow.
-  [[nodiscard]] std::optional<os::Address> live_block_around(os::Address address) const;
+  [[nodiscard]] std::optional<Address> live_block_around(Address address) const;
 
   /// False, with nothing changed, unless the block was live.
   [[nodiscard]] bool free(const Block& block) noexcept;
 
   /// The same, quickly, for any address at all. It is also false for a block with an attachment,
   /// and on a thread's first call.
-  [[nodiscard]] bool try_free(os::Address address) noexcept {
+  [[nodiscard]] bool try_free(Address address) noexcept {
     ThreadCache* cache = caches_.peek();
     if (cache == nullptr) [[unlikely]]
       return false;
@@ -122,10 +121,10 @@ class Heap : public std::enable_shared_from_this<Heap> {
     if (block.slot == nullptr || block.address != address || block.slot->has_attachment())
         [[unlikely]]
       return false;
-    const std::optional<Record> record = block.slot->end_life(Record());
-    if (!record) [[unlikely]]
+    const std::optional<BlockInfo> info = block.slot->end_life(BlockInfo());
+    if (!info) [[unlikely]]
       return false;
-    cache->tally.count_free(span->block_bytes(), record->padding(), meter_);
+    cache->counters.count_free(span->block_bytes(), info->padding(), meter_);
     if (poisons_ || !cache->try_lock_and_push(span->size_class(), block)) [[unlikely]]
       recycle_small(*cache, *span, block);
     return true;
@@ -144,7 +143,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   /// Lets live bytes from elsewhere count towards the peak.
   void count_outside_bytes(std::int64_t change) noexcept;
 
-  /// Calls visit(record, block_bytes) for each live or pending block. It takes no lock, so a block
+  /// Calls visit(info, block_bytes) for each live or pending block. It takes no lock, so a block
   /// that changes meanwhile is seen in either state. Returns how many slots it looked at.
   template <class Visit>
   std::size_t for_each_block(Visit visit) const {
@@ -152,16 +151,16 @@ class Heap : public std::enable_shared_from_this<Heap> {
     spans_.for_each_span([&](Span& span) {
       slots += span.slots().size();
       for (const Slot& slot : span.slots()) {
-        const Record record = slot.record.load(std::memory_order_acquire);
-        if (record.state() != State::free) visit(record, span.block_bytes());
+        const BlockInfo info = slot.info.load(std::memory_order_acquire);
+        if (info.state() != State::free) visit(info, span.block_bytes());
       }
     });
     ranges_.for_each_extent([&](const Extent& extent) {
       ++slots;
-      const Record record = extent.slot.record.load(std::memory_order_acquire);
+      const BlockInfo info = extent.slot.info.load(std::memory_order_acquire);
       const std::size_t bytes = extent.bytes();
       // A block freed between the two reads may have become a smaller extent.
-      if (record.state() != State::free && bytes >= kGranule) visit(record, bytes);
+      if (info.state() != State::free && bytes >= kGranule) visit(info, bytes);
     });
     return slots;
   }
@@ -171,14 +170,14 @@ class Heap : public std::enable_shared_from_this<Heap> {
  private:
   void* begin_life(ThreadCache& cache, FreeBlock block, std::size_t block_bytes, std::size_t bytes,
                    Stamp stamp) noexcept {
-    block.slot->record.store(Record::live(block_bytes - bytes, stamp), std::memory_order_release);
-    cache.tally.count_allocation(block_bytes, block_bytes - bytes, meter_);
+    block.slot->info.store(BlockInfo::live(block_bytes - bytes, stamp), std::memory_order_release);
+    cache.counters.count_allocation(block_bytes, block_bytes - bytes, meter_);
     if (poisons_) [[unlikely]]
       os::unpoison({block.address, bytes});
-    return os::pointer_to(block.address);
+    return pointer_to(block.address);
   }
   void* begin_large(ThreadCache& cache, Extent* extent, const Request& request) noexcept;
-  bool try_free_large(ThreadCache& cache, Extent* extent, os::Address address) noexcept;
+  bool try_free_large(ThreadCache& cache, Extent* extent, Address address) noexcept;
   void recycle_small(ThreadCache& cache, const Span& span, FreeBlock block) noexcept;
   void recycle_large(Extent& extent) noexcept;
   void recycle(ThreadCache& cache, const Block& block) noexcept;
@@ -188,7 +187,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   template <class Visit>
   void for_each_cache(Visit visit);
 
-  os::PerThread<ThreadCache> caches_;
+  PerThread<ThreadCache> caches_;
   Relaxed<bool> poisons_;
   PageMap map_;
   PeakMeter meter_;

@@ -9,11 +9,11 @@ namespace pinledger::heap {
 PageMap::PageMap() : root_(static_cast<std::atomic<Leaf*>*>(os::map_sparse(kTableBytes))) {}
 
 PageMap::~PageMap() {
-  for (const Leaf* leaf : leaves_) os::unmap({os::address_of(leaf), kTableBytes});
-  os::unmap({os::address_of(root_), kTableBytes});
+  for (const Leaf* leaf : leaves_) os::unmap({address_of(leaf), kTableBytes});
+  os::unmap({address_of(root_), kTableBytes});
 }
 
-void PageMap::cover(os::Range slab) {
+void PageMap::cover(Range slab) {
   // Linux maps nothing above 48 bits unless it is asked to.
   if ((slab.end() - 1) >> kAddressBits != 0) throw std::bad_alloc();
   const std::lock_guard lock(mutex_);

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
+#include "base/range.hpp"
 #include "heap/size_classes.hpp"
-#include "os/range.hpp"
 
 namespace pinledger::heap {
 
@@ -20,15 +20,15 @@ class PageMap {
   class Entry {
    public:
     Entry() = default;
-    explicit Entry(Span* span) : bits_(os::address_of(span)) {}
-    explicit Entry(Extent* block) : bits_(os::address_of(block) | 1U) {}
+    explicit Entry(Span* span) : bits_(address_of(span)) {}
+    explicit Entry(Extent* block) : bits_(address_of(block) | 1U) {}
 
     /// Each is null if the entry is empty or holds the other.
     [[nodiscard]] Span* span() const {
-      return (bits_ & 1U) == 0 ? static_cast<Span*>(os::pointer_to(bits_)) : nullptr;
+      return (bits_ & 1U) == 0 ? static_cast<Span*>(pointer_to(bits_)) : nullptr;
     }
     [[nodiscard]] Extent* large_block() const {
-      return (bits_ & 1U) != 0 ? static_cast<Extent*>(os::pointer_to(bits_ - 1)) : nullptr;
+      return (bits_ & 1U) != 0 ? static_cast<Extent*>(pointer_to(bits_ - 1)) : nullptr;
     }
 
    private:
@@ -41,10 +41,10 @@ class PageMap {
   PageMap& operator=(const PageMap&) = delete;
 
   /// Makes set() possible within `slab`. Throws std::bad_alloc.
-  void cover(os::Range slab);
+  void cover(Range slab);
 
   /// Takes any address at all.
-  [[nodiscard]] Entry get(os::Address address) const noexcept {
+  [[nodiscard]] Entry get(Address address) const noexcept {
     if (address >> kAddressBits != 0) [[unlikely]]
       return {};
     const Leaf* leaf = root_[address >> kLeafShift].load(std::memory_order_acquire);
@@ -53,7 +53,7 @@ class PageMap {
     return leaf[(address >> kGranuleBits) % kFanout].load(std::memory_order_acquire);
   }
 
-  void set(os::Address address, Entry entry) noexcept {
+  void set(Address address, Entry entry) noexcept {
     Leaf* leaf = root_[address >> kLeafShift].load(std::memory_order_acquire);
     leaf[(address >> kGranuleBits) % kFanout].store(entry, std::memory_order_release);
   }

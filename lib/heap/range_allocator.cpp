@@ -9,8 +9,8 @@ namespace {
 constexpr std::size_t kAllLooks = std::numeric_limits<std::size_t>::max();
 
 // A thread moves out if it has to wait more than about once in 256 calls.
-constexpr std::uint16_t kFrictionOfAWait = 256;
-constexpr std::uint16_t kMostFriction = 4 * kFrictionOfAWait;
+constexpr std::uint16_t kContentionOfAWait = 256;
+constexpr std::uint16_t kMostContention = 4 * kContentionOfAWait;
 
 Extent* smaller(Extent* one, Extent* other) {
   return one == nullptr || (other != nullptr && other->units < one->units) ? other : one;
@@ -42,9 +42,9 @@ class RangeAllocator::AllLocked {
   std::span<const std::unique_ptr<Arena>> arenas_;
 };
 
-Extent* RangeAllocator::add_slab(os::Range slab, Seat seat, std::optional<Cut> first) {
+Extent* RangeAllocator::add_slab(Range slab, ArenaChoice choice, std::optional<Cut> first) {
   const AllLocked locked(*this);
-  Arena& home = *arenas_[seat.home];
+  Arena& home = *arenas_[choice.home];
   // A slab may end in any arena, so its first extent comes from one store and returns to it.
   ExtentStore& store = arenas_[0]->store();
   store.prepare();
@@ -64,19 +64,19 @@ Extent* RangeAllocator::add_slab(os::Range slab, Seat seat, std::optional<Cut> f
   return first && whole.fits(*first) ? &home.carve(whole, *first) : nullptr;
 }
 
-Extent* RangeAllocator::find_empty_slab(os::Address begin) const noexcept {
+Extent* RangeAllocator::find_empty_slab(Address begin) const noexcept {
   const auto slab = slabs_.find(begin);
   if (slab == slabs_.end()) return nullptr;
   Extent* first = slab->second.first;
   return first->is_hole() && first->is_whole_slab() ? first : nullptr;
 }
 
-bool RangeAllocator::is_empty_slab(os::Address begin) const noexcept {
+bool RangeAllocator::is_empty_slab(Address begin) const noexcept {
   const AllLocked locked(*this);
   return find_empty_slab(begin) != nullptr;
 }
 
-bool RangeAllocator::remove_slab(os::Address begin) noexcept {
+bool RangeAllocator::remove_slab(Address begin) noexcept {
   const AllLocked locked(*this);
   Extent* whole = find_empty_slab(begin);
   if (whole == nullptr) return false;
@@ -86,64 +86,64 @@ bool RangeAllocator::remove_slab(os::Address begin) noexcept {
   return true;
 }
 
-Arena& RangeAllocator::enter_crowded(Seat& seat) noexcept {
-  if (seat.home == 0) {
-    seat.friction += kFrictionOfAWait;
-    if (seat.friction > kMostFriction) move_out(seat);
+Arena& RangeAllocator::enter_crowded(ArenaChoice& choice) noexcept {
+  if (choice.home == 0) {
+    choice.contention += kContentionOfAWait;
+    if (choice.contention > kMostContention) move_out(choice);
   }
-  Arena& home = *arenas_[seat.home];
+  Arena& home = *arenas_[choice.home];
   home.lock.lock();
   return home;
 }
 
-void RangeAllocator::move_out(Seat& seat) noexcept {
+void RangeAllocator::move_out(ArenaChoice& choice) noexcept {
   const std::lock_guard lock(arenas_[0]->lock);
   std::size_t count = arenas().size();
   if (count < kMostArenas) {
     arenas_[count].reset(new (std::nothrow) Arena(static_cast<std::uint8_t>(count)));
     if (arenas_[count]) arena_count_.store(++count, std::memory_order_release);
   }
-  seat = {.home = static_cast<std::uint8_t>(++moves_ % count)};
+  choice = {.home = static_cast<std::uint8_t>(++moves_ % count)};
 }
 
-Extent* RangeAllocator::allocate_elsewhere(Cut cut, Seat& seat) {
+Extent* RangeAllocator::allocate_elsewhere(Cut cut, ArenaChoice& choice) {
   Extent* extent = nullptr;
-  if (seat.friction > kMostFriction) {
-    seat.friction = 0;
-    extent = take_over_empty_slab(cut, seat);
+  if (choice.contention > kMostContention) {
+    choice.contention = 0;
+    extent = take_over_empty_slab(cut, choice);
   }
-  if (extent == nullptr) extent = borrow_hole(cut, seat);
-  return extent != nullptr ? extent : search_everywhere(cut, seat);
+  if (extent == nullptr) extent = borrow_hole(cut, choice);
+  return extent != nullptr ? extent : search_everywhere(cut, choice);
 }
 
-Extent* RangeAllocator::take_over_empty_slab(Cut cut, Seat seat) {
+Extent* RangeAllocator::take_over_empty_slab(Cut cut, ArenaChoice choice) {
   const std::size_t count = arenas().size();
   for (std::size_t step = 1; step < count; ++step) {
-    const std::size_t number = (seat.home + step) % count;
+    const std::size_t number = (choice.home + step) % count;
     Arena& other = *arenas_[number];
     if (!other.empty_slabs().may_have(cut)) continue;
-    const std::lock_guard lower(arenas_[std::min<std::size_t>(number, seat.home)]->lock);
-    const std::lock_guard higher(arenas_[std::max<std::size_t>(number, seat.home)]->lock);
+    const std::lock_guard lower(arenas_[std::min<std::size_t>(number, choice.home)]->lock);
+    const std::lock_guard higher(arenas_[std::max<std::size_t>(number, choice.home)]->lock);
     if (Extent* slab = find_slab_to_start(other, cut)) {
-      return &move_and_carve(other, *arenas_[seat.home], *slab, cut);
+      return &move_and_carve(other, *arenas_[choice.home], *slab, cut);
     }
   }
   return nullptr;
 }
 
-Extent* RangeAllocator::borrow_hole(Cut cut, Seat& seat) {
+Extent* RangeAllocator::borrow_hole(Cut cut, ArenaChoice& choice) {
   const std::size_t count = arenas().size();
   for (std::size_t step = 0; step < count; ++step) {
-    const std::size_t number = (seat.lender + step) % count;
+    const std::size_t number = (choice.lender + step) % count;
     Arena& other = *arenas_[number];
-    if (number == seat.home || !other.holes().may_have(cut)) continue;
+    if (number == choice.home || !other.holes().may_have(cut)) continue;
     std::unique_lock lock(other.lock, std::try_to_lock);
     if (!lock) {
-      seat.friction += kFrictionOfAWait;
+      choice.contention += kContentionOfAWait;
       lock.lock();
     }
     if (Extent* hole = other.holes().find(cut, kQuickLooks)) {
-      seat.lender = static_cast<std::uint8_t>(number);
+      choice.lender = static_cast<std::uint8_t>(number);
       return &other.carve(*hole, cut);
     }
   }
@@ -151,7 +151,7 @@ Extent* RangeAllocator::borrow_hole(Cut cut, Seat& seat) {
 }
 
 /// Slow, but the alternative is to pin.
-Extent* RangeAllocator::search_everywhere(Cut cut, Seat seat) {
+Extent* RangeAllocator::search_everywhere(Cut cut, ArenaChoice choice) {
   const AllLocked locked(*this);
   Extent* best = nullptr;
   for (const auto& arena : arenas()) best = smaller(best, arena->holes().find(cut, kAllLooks));
@@ -159,7 +159,7 @@ Extent* RangeAllocator::search_everywhere(Cut cut, Seat seat) {
   for (const auto& arena : arenas())
     best = smaller(best, arena->empty_slabs().find(cut, kAllLooks));
   if (best == nullptr) return nullptr;
-  return &move_and_carve(*arenas_[best->arena], *arenas_[seat.home], *best, cut);
+  return &move_and_carve(*arenas_[best->arena], *arenas_[choice.home], *best, cut);
 }
 
 std::vector<EmptySlab> RangeAllocator::survey_empty_slabs() {
@@ -197,13 +197,13 @@ std::size_t RangeAllocator::largest_hole() const {
 std::size_t RangeAllocator::count_pieces(Cut cut) const {
   std::size_t pieces = 0;
   for_each_hole([&](const Extent& hole) {
-    const os::Address first = os::round_up(hole.begin, cut.alignment);
-    pieces += os::minus_or_zero(hole.range().end(), first) / cut.bytes;
+    const Address first = round_up(hole.begin, cut.alignment);
+    pieces += minus_or_zero(hole.range().end(), first) / cut.bytes;
   });
   return pieces;
 }
 
-std::optional<RangeAllocator::Place> RangeAllocator::locate(os::Address address) const {
+std::optional<RangeAllocator::Place> RangeAllocator::locate(Address address) const {
   const AllLocked locked(*this);
   auto slab = slabs_.upper_bound(address);
   if (slab == slabs_.begin()) return std::nullopt;

@@ -13,7 +13,7 @@
 namespace pinledger::heap {
 
 struct EmptySlab {
-  os::Range range;
+  Range range;
   bool idle = false;  ///< not used since the survey before this one
 };
 
@@ -28,26 +28,26 @@ class RangeAllocator {
   static constexpr std::size_t kMostArenas = 32;
 
   /// Where one thread looks first.
-  struct Seat {
+  struct ArenaChoice {
     std::uint8_t home = 0;
-    std::uint8_t lender = 0;     ///< the last other arena that had room
-    std::uint16_t friction = 0;  ///< rises with each wait for a shared arena, and wears off
+    std::uint8_t lender = 0;       ///< the last other arena that had room
+    std::uint16_t contention = 0;  ///< rises with each wait for a shared arena, and wears off
   };
 
   RangeAllocator() { arenas_[0] = std::make_unique<Arena>(0); }
 
   /// Adds a slab. If `first` fits in it, that is cut before any other thread can see the slab.
-  Extent* add_slab(os::Range slab, Seat seat, std::optional<Cut> first = std::nullopt);
+  Extent* add_slab(Range slab, ArenaChoice choice, std::optional<Cut> first = std::nullopt);
 
   /// False unless the slab is empty.
-  bool remove_slab(os::Address begin) noexcept;
+  bool remove_slab(Address begin) noexcept;
 
   /// Null if nothing fits. Throws std::bad_alloc.
-  [[nodiscard]] Extent* allocate(Cut cut, Seat& seat) {
-    Arena* home = arenas_[seat.home].get();
+  [[nodiscard]] Extent* allocate(Cut cut, ArenaChoice& choice) {
+    Arena* home = arenas_[choice.home].get();
     if (!home->lock.try_lock()) [[unlikely]]
-      home = &enter_crowded(seat);
-    if (seat.friction > 0) --seat.friction;
+      home = &enter_crowded(choice);
+    if (choice.contention > 0) --choice.contention;
     {
       const std::lock_guard lock(home->lock, std::adopt_lock);
       // Empty slabs come last, so that they stay empty and can be released.
@@ -56,7 +56,7 @@ class RangeAllocator {
       if (hole != nullptr) [[likely]]
         return &home->carve(*hole, cut);
     }
-    return allocate_elsewhere(cut, seat);
+    return allocate_elsewhere(cut, choice);
   }
 
   void free(Extent& extent) noexcept {
@@ -65,10 +65,11 @@ class RangeAllocator {
     arena.free(extent);
   }
 
-  /// Gives `seat` an arena of its own, or a shared one if there are kMostArenas or memory is short.
-  void move_out(Seat& seat) noexcept;
+  /// Gives `choice` an arena of its own, or a shared one if there are kMostArenas or memory is
+  /// short.
+  void move_out(ArenaChoice& choice) noexcept;
 
-  [[nodiscard]] bool is_empty_slab(os::Address begin) const noexcept;
+  [[nodiscard]] bool is_empty_slab(Address begin) const noexcept;
 
   /// Lists the empty slabs, and starts a new period for EmptySlab::idle.
   [[nodiscard]] std::vector<EmptySlab> survey_empty_slabs();
@@ -80,11 +81,11 @@ class RangeAllocator {
   [[nodiscard]] std::size_t count_pieces(Cut cut) const;
 
   struct Place {
-    os::Address extent_begin = 0;
+    Address extent_begin = 0;
     bool in_hole = false;
   };
   /// Absent outside the slabs. It walks the slab, so it is for explaining errors.
-  [[nodiscard]] std::optional<Place> locate(os::Address address) const;
+  [[nodiscard]] std::optional<Place> locate(Address address) const;
 
   /// Takes no lock, and visits spare extents too; their slots are free.
   template <class Visit>
@@ -108,12 +109,12 @@ class RangeAllocator {
     return suits || arenas().size() == 1 ? slab : nullptr;
   }
 
-  Arena& enter_crowded(Seat& seat) noexcept;
-  Extent* allocate_elsewhere(Cut cut, Seat& seat);
-  Extent* take_over_empty_slab(Cut cut, Seat seat);
-  Extent* borrow_hole(Cut cut, Seat& seat);
-  Extent* search_everywhere(Cut cut, Seat seat);
-  [[nodiscard]] Extent* find_empty_slab(os::Address begin) const noexcept;
+  Arena& enter_crowded(ArenaChoice& choice) noexcept;
+  Extent* allocate_elsewhere(Cut cut, ArenaChoice& choice);
+  Extent* take_over_empty_slab(Cut cut, ArenaChoice choice);
+  Extent* borrow_hole(Cut cut, ArenaChoice& choice);
+  Extent* search_everywhere(Cut cut, ArenaChoice choice);
+  [[nodiscard]] Extent* find_empty_slab(Address begin) const noexcept;
 
   template <class Visit>
   void for_each_hole(Visit visit) const;
@@ -127,7 +128,7 @@ class RangeAllocator {
     std::size_t bytes;
     Extent* first;  // splits and joins keep the lower extent, so this never changes
   };
-  std::map<os::Address, SlabEntry> slabs_;
+  std::map<Address, SlabEntry> slabs_;
   std::size_t moves_ = 0;
 };
 

@@ -21,16 +21,19 @@ struct Stamp {
 };
 
 /// All that is known about a block, in one word, so that any thread can read it whole.
-class Record {
+class BlockInfo {
  public:
-  constexpr Record() = default;
+  constexpr BlockInfo() = default;
 
-  static constexpr Record live(std::size_t padding, Stamp stamp) {
-    return Record(static_cast<std::uint64_t>(State::live) | std::uint64_t{stamp.tag} << kTagShift |
-                  padding << kPaddingShift | std::uint64_t{stamp.origin} << kOriginShift |
-                  std::uint64_t{stamp.epoch} << kEpochShift);
+  static constexpr BlockInfo live(std::size_t padding, Stamp stamp) {
+    return BlockInfo(static_cast<std::uint64_t>(State::live) |
+                     std::uint64_t{stamp.tag} << kTagShift | padding << kPaddingShift |
+                     std::uint64_t{stamp.origin} << kOriginShift |
+                     std::uint64_t{stamp.epoch} << kEpochShift);
   }
-  static constexpr Record pending() { return Record(static_cast<std::uint64_t>(State::pending)); }
+  static constexpr BlockInfo pending() {
+    return BlockInfo(static_cast<std::uint64_t>(State::pending));
+  }
 
   [[nodiscard]] constexpr State state() const { return static_cast<State>(field(0, kTagShift)); }
   [[nodiscard]] constexpr std::size_t padding() const { return field(kPaddingShift, kPaddingBits); }
@@ -47,7 +50,7 @@ class Record {
   static constexpr unsigned kEpochShift = kOriginShift + Stamp::kOriginBits;
   static_assert(kEpochShift + Stamp::kEpochBits == 64);
 
-  constexpr explicit Record(std::uint64_t bits) : bits_(bits) {}
+  constexpr explicit BlockInfo(std::uint64_t bits) : bits_(bits) {}
   [[nodiscard]] constexpr std::uint32_t field(unsigned shift, unsigned width) const {
     return static_cast<std::uint32_t>(bits_ >> shift) & ((1U << width) - 1);
   }
@@ -58,16 +61,16 @@ class Record {
 /// A block's metadata. It lies outside the slab, since the GPU may still write to a freed block.
 /// Slots live as long as their heap, so a stale pointer to one is safe to read.
 struct Slot {
-  std::atomic<Record> record{};
+  std::atomic<BlockInfo> info{};
   std::atomic<void*> attachment{nullptr};  ///< the pool's; null for most blocks
 
-  /// Takes a live block to `next`, and returns its record. Of two racing frees only one succeeds;
+  /// Takes a live block to `next`, and returns its info. Of two racing frees only one succeeds;
   /// the other gets nothing.
-  std::optional<Record> end_life(Record next) noexcept {
-    Record seen = record.load(std::memory_order_relaxed);
-    const Record live = seen;
+  std::optional<BlockInfo> end_life(BlockInfo next) noexcept {
+    BlockInfo seen = info.load(std::memory_order_relaxed);
+    const BlockInfo live = seen;
     if (live.state() == State::live &&
-        record.compare_exchange_strong(seen, next, std::memory_order_acq_rel)) [[likely]]
+        info.compare_exchange_strong(seen, next, std::memory_order_acq_rel)) [[likely]]
       return live;
     return std::nullopt;
   }
@@ -77,7 +80,7 @@ struct Slot {
   }
 
   [[nodiscard]] State state() const noexcept {
-    return record.load(std::memory_order_acquire).state();
+    return info.load(std::memory_order_acquire).state();
   }
 };
 

@@ -12,7 +12,7 @@ namespace pinledger::heap {
 
 /// A free small block, as caches hold it.
 struct FreeBlock {
-  os::Address address;
+  Address address;
   Slot* slot;
 };
 
@@ -22,7 +22,7 @@ class alignas(64) Span {
  public:
   static Span* make(std::size_t size_class) {
     const std::size_t blocks = kSizeClasses[size_class].blocks;
-    const std::size_t bytes = os::round_up(sizeof(Span) + blocks * sizeof(Slot), alignof(Span));
+    const std::size_t bytes = round_up(sizeof(Span) + blocks * sizeof(Slot), alignof(Span));
     auto* span = new (::operator new(bytes, kAlignment)) Span(size_class);
     std::uninitialized_default_construct_n(span->slots().data(), blocks);
     return span;
@@ -36,8 +36,8 @@ class alignas(64) Span {
   [[nodiscard]] std::span<Slot> slots() { return {reinterpret_cast<Slot*>(this + 1), blocks_}; }
 
   /// The block that holds `address`; a null slot if the span does not.
-  [[nodiscard]] FreeBlock block_at(os::Address address) noexcept {
-    const os::Address begin = begin_;
+  [[nodiscard]] FreeBlock block_at(Address address) noexcept {
+    const Address begin = begin_;
     if (address - begin >= std::size_t{blocks_} * block_bytes_) [[unlikely]]
       return {0, nullptr};
     const std::size_t index = (address - begin) * reciprocal_ >> kReciprocalBits;
@@ -82,7 +82,7 @@ class alignas(64) Span {
         size_class_(static_cast<std::uint32_t>(size_class)) {}
 
   // Every free reads this cache line, so what changes with each batch is in the next.
-  Relaxed<os::Address> begin_;
+  Relaxed<Address> begin_;
   std::uint64_t reciprocal_;
   std::uint32_t block_bytes_;
   std::uint32_t blocks_;

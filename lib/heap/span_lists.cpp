@@ -27,10 +27,10 @@ SpanLists::~SpanLists() {
 }
 
 std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out,
-                            RangeAllocator::Seat& seat) {
+                            RangeAllocator::ArenaChoice& choice) {
   List& list = lists_[size_class];
   const std::lock_guard lock(list.lock);
-  if (list.with_room == nullptr) add_span(size_class, seat);
+  if (list.with_room == nullptr) add_span(size_class, choice);
   if (list.with_room == nullptr) return 0;
   Span& span = *list.with_room;
   std::size_t count = 0;
@@ -58,7 +58,7 @@ void SpanLists::put(std::size_t size_class, std::span<const FreeBlock> blocks) n
   }
 }
 
-void SpanLists::add_span(std::size_t size_class, RangeAllocator::Seat& seat) {
+void SpanLists::add_span(std::size_t size_class, RangeAllocator::ArenaChoice& choice) {
   List& list = lists_[size_class];
   if (list.idle == nullptr) {
     Span* made = Span::make(size_class);
@@ -66,7 +66,7 @@ void SpanLists::add_span(std::size_t size_class, RangeAllocator::Seat& seat) {
     list.newest.store(made, std::memory_order_release);
     push(list.idle, *made);
   }
-  Extent* extent = ranges_.allocate({kSizeClasses[size_class].span_bytes, kGranule}, seat);
+  Extent* extent = ranges_.allocate({kSizeClasses[size_class].span_bytes, kGranule}, choice);
   if (extent == nullptr) return;
   Span& span = *list.idle;
   unlink(span);
@@ -77,8 +77,8 @@ void SpanLists::add_span(std::size_t size_class, RangeAllocator::Seat& seat) {
 }
 
 void SpanLists::map_span(const Extent& extent, PageMap::Entry entry) noexcept {
-  const os::Range range = extent.range();
-  for (os::Address at = range.begin; at < range.end(); at += kGranule) map_.set(at, entry);
+  const Range range = extent.range();
+  for (Address at = range.begin; at < range.end(); at += kGranule) map_.set(at, entry);
 }
 
 std::size_t SpanLists::free_bytes() const noexcept {

@@ -44,8 +44,8 @@ bool ThreadCache::pop(std::size_t size_class, FreeBlock& out, SpanLists& lists) 
   if (try_pop(size_class, out)) return true;
   widen(size_class);
   Bin& bin = bins_[size_class];
-  if (bin.capacity == 0) return lists.take(size_class, {&out, 1}, seat) == 1;
-  const std::size_t count = lists.take(size_class, {bin.blocks.get(), bin.capacity / 2}, seat);
+  if (bin.capacity == 0) return lists.take(size_class, {&out, 1}, choice) == 1;
+  const std::size_t count = lists.take(size_class, {bin.blocks.get(), bin.capacity / 2}, choice);
   std::reverse(bin.blocks.get(), bin.blocks.get() + count);  // lowest address first
   bin.count = static_cast<std::uint32_t>(count);
   return try_pop(size_class, out);

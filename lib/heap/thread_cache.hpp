@@ -4,9 +4,9 @@
 #include <memory>
 #include <mutex>
 
+#include "base/biased_lock.hpp"
 #include "heap/span_lists.hpp"
-#include "heap/tally.hpp"
-#include "os/biased_lock.hpp"
+#include "heap/thread_counters.hpp"
 
 namespace pinledger::heap {
 
@@ -16,9 +16,9 @@ class alignas(128) ThreadCache {
  public:
   static constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
 
-  os::BiasedLock lock;
-  RangeAllocator::Seat seat;  ///< for its own thread alone
-  Tally tally;
+  BiasedLock lock;
+  RangeAllocator::ArenaChoice choice;  ///< for its own thread alone
+  ThreadCounters counters;
   std::uint64_t calls_at_last_survey = 0;  ///< for the thread that drains
 
   [[nodiscard]] bool try_lock_and_pop(std::size_t size_class, FreeBlock& out) noexcept {

@@ -1,26 +1,28 @@
-// What a ledger says. The records are stored as they stand here, so a field is never moved or
+// What a ledger says. The rows are stored as they stand here, so a field is never moved or
 // removed, and new ones go at the end. A reader sees zeros in those that the writer lacked.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
-#include <optional>
 #include <pinledger/options.hpp>
 #include <pinledger/stats.hpp>
 
-#include "ledger/sites.hpp"
+#include "base/range.hpp"
 #include "os/file.hpp"
-#include "os/range.hpp"
+#include "profile/growth_trend.hpp"
+#include "profile/sites.hpp"
+#include "profile/tag_table.hpp"
 
 namespace pinledger::ledger {
 
-inline constexpr std::size_t kMostTags = 1024;
+using profile::kLongestName;
+using profile::kMostTags;
 inline constexpr std::size_t kMostSlabs = 8192;
-inline constexpr std::size_t kLongestName = 127;
 inline constexpr std::size_t kMostMoments = 120;
 
 /// Any bytes; make them printable before showing them.
@@ -39,7 +41,7 @@ class Name {
   std::uint8_t length_ = 0;
 };
 
-struct PoolRecord {
+struct PoolRow {
   static constexpr std::int64_t kNoDevice = -1;
 
   Name name;
@@ -57,32 +59,27 @@ struct PoolRecord {
   std::array<std::uint64_t, 32> errors_by_status{};
   std::uint64_t sample_every = 0;
   std::uint64_t overflowed_stacks = 0;  ///< samples that found the table of stacks full
-  std::uint64_t omitted_sites = 0;      ///< the smallest, past kMostSites
+  std::uint64_t omitted_sites = 0;      ///< the smallest, past profile::kMostSites
   std::uint64_t watched = 0;            ///< 1 if this is no pool, but the books of `pinledger run`
+  /// Free bytes in empty slabs that a forked child maps too. The pool can't give these back.
+  std::uint64_t inherited_bytes = 0;
 };
 
-/// How the floor of a figure has been rising. All zero if it has not lately.
-struct Climb {
-  std::uint64_t rises = 0;
-  std::uint64_t bytes = 0;
-  std::uint64_t milliseconds = 0;
-};
-
-struct TagRecord {
+struct TagRow {
   Name name;
   std::uint64_t live_bytes = 0;
   std::uint64_t live_blocks = 0;
   std::uint64_t aged_bytes = 0;
   std::uint64_t long_lived = 0;
-  Climb live_climb{};
-  Climb aged_climb{};
+  profile::GrowthTrend live_trend{};
+  profile::GrowthTrend aged_trend{};
 };
 
-struct SlabRecord {
+struct SlabRow {
   enum class State : std::uint8_t { reserved = 0, kept_by_driver = 1, kept_by_child = 2 };
 
   std::uint64_t serial = 0;  ///< never reused within a pool
-  os::Range range;
+  Range range;
   os::FileId file;  ///< zero for private memory
   std::uint64_t file_offset = 0;
   Backing backing = Backing::host_alloc;
@@ -92,7 +89,7 @@ struct SlabRecord {
   std::int32_t holder_pid = 0;  ///< for kept_by_child, in the writer's PID namespace
 };
 
-struct ProcessRecord {
+struct ProcessRow {
   Name name;
   Name workload;
   Name rank;
@@ -127,13 +124,13 @@ struct Moment {
 };
 
 struct Books {
-  PoolRecord pool;
+  PoolRow pool;
   Stats stats{};
-  std::vector<TagRecord> tags;
-  std::vector<SlabRecord> slabs;
-  std::vector<Site> sites;  ///< largest first
+  std::vector<TagRow> tags;
+  std::vector<SlabRow> slabs;
+  std::vector<profile::Site> sites;  ///< largest first
   // Only a record has these.
-  std::optional<ProcessRecord> process;
+  std::optional<ProcessRow> process;
   std::vector<Moment> history;  ///< oldest first
 };
 

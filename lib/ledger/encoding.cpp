@@ -27,101 +27,100 @@ enum class Kind : std::uint32_t {
 
 struct Heading {
   Kind kind;
-  std::uint32_t record_bytes;
+  std::uint32_t row_bytes;
   std::uint64_t count;
 };
 
-template <class Record>
-void append(std::string& bytes, Kind kind, std::span<const Record> records, std::size_t most = 1) {
-  static_assert(std::has_unique_object_representations_v<Record>, "padding would leak memory");
-  records = records.first(std::min(records.size(), most));
-  if (records.empty()) return;
-  const Heading heading{kind, sizeof(Record), records.size()};
+template <class Row>
+void append(std::string& bytes, Kind kind, std::span<const Row> rows, std::size_t most = 1) {
+  static_assert(std::has_unique_object_representations_v<Row>, "padding would leak memory");
+  rows = rows.first(std::min(rows.size(), most));
+  if (rows.empty()) return;
+  const Heading heading{kind, sizeof(Row), rows.size()};
   bytes.append(reinterpret_cast<const char*>(&heading), sizeof heading);
-  bytes.append(reinterpret_cast<const char*>(records.data()), records.size_bytes());
+  bytes.append(reinterpret_cast<const char*>(rows.data()), rows.size_bytes());
 }
 
-template <class Record>
-Record read_record(std::string_view bytes) {
-  Record record{};
-  std::memcpy(static_cast<void*>(&record), bytes.data(), std::min(bytes.size(), sizeof record));
-  return record;
+template <class Row>
+Row read_row(std::string_view bytes) {
+  Row row{};
+  std::memcpy(static_cast<void*>(&row), bytes.data(), std::min(bytes.size(), sizeof row));
+  return row;
 }
 
 struct Section {
   Heading heading;
   std::string_view body;
 
-  template <class Record>
-  [[nodiscard]] bool read(std::vector<Record>& out, std::size_t most) const {
+  template <class Row>
+  [[nodiscard]] bool read(std::vector<Row>& out, std::size_t most) const {
     if (!out.empty() || heading.count > most) return false;
     out.reserve(heading.count);
-    for (std::size_t at = 0; at < body.size(); at += heading.record_bytes) {
-      out.push_back(read_record<Record>(body.substr(at, heading.record_bytes)));
+    for (std::size_t at = 0; at < body.size(); at += heading.row_bytes) {
+      out.push_back(read_row<Row>(body.substr(at, heading.row_bytes)));
     }
     return true;
   }
-  template <class Record>
-  [[nodiscard]] bool read(std::optional<Record>& out) const {
-    out = read_record<Record>(body);
+  template <class Row>
+  [[nodiscard]] bool read(std::optional<Row>& out) const {
+    out = read_row<Row>(body);
     return heading.count == 1;
   }
 };
 
 std::optional<Section> take_section(std::string_view& bytes) {
   if (bytes.size() < sizeof(Heading)) return std::nullopt;
-  const auto heading = read_record<Heading>(bytes);
+  const auto heading = read_row<Heading>(bytes);
   bytes.remove_prefix(sizeof heading);
-  if (heading.record_bytes == 0 || heading.count > bytes.size() / heading.record_bytes) {
+  if (heading.row_bytes == 0 || heading.count > bytes.size() / heading.row_bytes) {
     return std::nullopt;
   }
-  const Section section{heading, bytes.substr(0, heading.count * heading.record_bytes)};
+  const Section section{heading, bytes.substr(0, heading.count * heading.row_bytes)};
   bytes.remove_prefix(section.body.size());
   return section;
 }
 
 /// If not all fit, the unreleased go first: no total says what keeps them, or on which backing.
-void append_slabs(std::string& bytes, const std::vector<SlabRecord>& slabs) {
-  if (slabs.size() <= kMostSlabs) return append<SlabRecord>(bytes, Kind::slabs, slabs, kMostSlabs);
-  std::vector<SlabRecord> ordered = slabs;
-  std::stable_partition(ordered.begin(), ordered.end(), [](const SlabRecord& slab) {
-    return slab.state != SlabRecord::State::reserved;
-  });
-  append<SlabRecord>(bytes, Kind::slabs, ordered, kMostSlabs);
+void append_slabs(std::string& bytes, const std::vector<SlabRow>& slabs) {
+  if (slabs.size() <= kMostSlabs) return append<SlabRow>(bytes, Kind::slabs, slabs, kMostSlabs);
+  std::vector<SlabRow> ordered = slabs;
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [](const SlabRow& slab) { return slab.state != SlabRow::State::reserved; });
+  append<SlabRow>(bytes, Kind::slabs, ordered, kMostSlabs);
 }
 
 }  // namespace
 
 std::string encode(const Books& books) {
   std::string bytes;
-  PoolRecord pool = books.pool;
-  pool.omitted_slabs += os::minus_or_zero(books.slabs.size(), kMostSlabs);
-  pool.omitted_sites += os::minus_or_zero(books.sites.size(), kMostSites);
-  append<PoolRecord>(bytes, Kind::pool, {&pool, 1});
+  PoolRow pool = books.pool;
+  pool.omitted_slabs += minus_or_zero(books.slabs.size(), kMostSlabs);
+  pool.omitted_sites += minus_or_zero(books.sites.size(), profile::kMostSites);
+  append<PoolRow>(bytes, Kind::pool, {&pool, 1});
   append<Stats>(bytes, Kind::stats, {&books.stats, 1});
-  append<TagRecord>(bytes, Kind::tags, books.tags, kMostTags);
+  append<TagRow>(bytes, Kind::tags, books.tags, kMostTags);
   append_slabs(bytes, books.slabs);
   const SiteTables tables = flatten(books.sites);
-  append<SiteRecord>(bytes, Kind::sites, tables.sites, kMostSites);
-  append<FrameRecord>(bytes, Kind::frames, tables.frames, SiteTables::kMostFrameRecords);
+  append<SiteRow>(bytes, Kind::sites, tables.sites, profile::kMostSites);
+  append<FrameRow>(bytes, Kind::frames, tables.frames, SiteTables::kMostFrameRows);
   append<char>(bytes, Kind::text, tables.text, SiteTables::kMostText);
-  if (books.process) append<ProcessRecord>(bytes, Kind::process, {&*books.process, 1});
+  if (books.process) append<ProcessRow>(bytes, Kind::process, {&*books.process, 1});
   append<Moment>(bytes, Kind::history, books.history, kMostMoments);
   return bytes;
 }
 
 std::size_t largest_encoding(FileKind kind) {
   constexpr auto kSections = static_cast<std::size_t>(Kind::history);
-  const std::size_t of_a_record = sizeof(ProcessRecord) + kMostMoments * sizeof(Moment);
-  return kSections * sizeof(Heading) + sizeof(PoolRecord) + sizeof(Stats) +
-         kMostTags * sizeof(TagRecord) + kMostSlabs * sizeof(SlabRecord) +
-         kMostSites * sizeof(SiteRecord) + SiteTables::kMostFrameRecords * sizeof(FrameRecord) +
+  const std::size_t of_a_record = sizeof(ProcessRow) + kMostMoments * sizeof(Moment);
+  return kSections * sizeof(Heading) + sizeof(PoolRow) + sizeof(Stats) +
+         kMostTags * sizeof(TagRow) + kMostSlabs * sizeof(SlabRow) +
+         profile::kMostSites * sizeof(SiteRow) + SiteTables::kMostFrameRows * sizeof(FrameRow) +
          SiteTables::kMostText + (kind == FileKind::record ? of_a_record : 0);
 }
 
 std::optional<Books> decode(std::string_view bytes, Detail detail) {
   Books books;
-  std::optional<PoolRecord> pool;
+  std::optional<PoolRow> pool;
   std::optional<Stats> stats;
   SiteTables tables;
   const auto read = [&](const Section& section) {
@@ -135,9 +134,9 @@ std::optional<Books> decode(std::string_view bytes, Detail detail) {
       case Kind::slabs:
         return section.read(books.slabs, kMostSlabs);
       case Kind::sites:
-        return section.read(tables.sites, kMostSites);
+        return section.read(tables.sites, profile::kMostSites);
       case Kind::frames:
-        return section.read(tables.frames, SiteTables::kMostFrameRecords);
+        return section.read(tables.frames, SiteTables::kMostFrameRows);
       case Kind::text:
         tables.text = section.body.substr(0, SiteTables::kMostText);
         return true;

@@ -5,9 +5,9 @@
 
 #include <cstdlib>
 
+#include "base/text.hpp"
 #include "ledger/encoding.hpp"
 #include "os/system.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::ledger {
 namespace {
@@ -27,7 +27,7 @@ std::string_view own_run_id() {
 
 }  // namespace
 
-std::string new_run_id() { return os::format_hex(random_number() | std::uint64_t{1} << 63U); }
+std::string new_run_id() { return format_hex(random_number() | std::uint64_t{1} << 63U); }
 
 std::string directory() {
   const char* chosen = ::secure_getenv("PINLEDGER_DIR");
@@ -36,15 +36,15 @@ std::string directory() {
 
 // Containers that share a folder have the same pids, so the name needs more than that.
 std::string new_file_name(FileKind kind) {
-  return os::concat(prefix_of(kind), ::getpid(), ".", os::format_hex(random_number()),
-                    kind == FileKind::record ? own_run_id() : "");
+  return concat(prefix_of(kind), ::getpid(), ".", format_hex(random_number()),
+                kind == FileKind::record ? own_run_id() : "");
 }
 
 Header new_header(FileKind kind, const os::Procfs& procfs) {
   return {.magic = magic_of(kind),
           .pid = ::getpid(),
           .pid_namespace = procfs.pid_namespace(os::kSelf).value_or(0),
-          .page_bytes = os::round_up(sizeof(PageHeading) + largest_encoding(kind), 64)};
+          .page_bytes = round_up(sizeof(PageHeading) + largest_encoding(kind), 64)};
 }
 
 }  // namespace pinledger::ledger

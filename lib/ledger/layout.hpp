@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/range.hpp"
 #include "os/procfs.hpp"
-#include "os/range.hpp"
 
 namespace pinledger::ledger {
 
@@ -30,7 +30,7 @@ inline constexpr std::uint64_t kLargestPage = std::uint64_t{4} << 20U;
 
 /// The writer holds a shared lock on this byte for as long as it lives. In every version of the
 /// format, the magic and a lock that is gone mark a dead ledger.
-inline constexpr os::Range kLivenessByte{0, 1};
+inline constexpr Range kLivenessByte{0, 1};
 
 struct Header {
   Magic magic{};

@@ -2,9 +2,9 @@
 
 #include <cerrno>
 
+#include "base/text.hpp"
 #include "ledger/encoding.hpp"
 #include "os/file_lock.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::ledger {
 namespace {
@@ -43,7 +43,7 @@ std::variant<Reader, Refusal> Reader::open(const std::string& path, FileKind kin
 }
 
 bool Reader::writer_lives() const {
-  return os::find_lock(file_, kLivenessByte).value_or(os::Range{}).bytes > 0;
+  return os::find_lock(file_, kLivenessByte).value_or(Range{}).bytes > 0;
 }
 
 std::optional<Books> Reader::read(Detail detail) const {
@@ -75,7 +75,7 @@ std::optional<std::vector<std::string>> list_files(const std::string& folder, Fi
   std::erase_if(*names,
                 [&](const std::string& name) { return !name.starts_with(prefix_of(kind)); });
   std::sort(names->begin(), names->end());
-  for (std::string& name : *names) name = os::concat(folder, "/", name);
+  for (std::string& name : *names) name = concat(folder, "/", name);
   return names;
 }
 

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cleanup.hpp"
+#include "base/text.hpp"
 #include "ledger/encoding.hpp"
-#include "os/cleanup.hpp"
 #include "os/file_lock.hpp"
-#include "os/text.hpp"
 #include "pinledger/error.hpp"
 
 namespace pinledger::ledger {
@@ -15,13 +15,13 @@ namespace {
 
 std::string path_in(const std::string& folder) {
   ::mkdir(folder.c_str(), 0777);
-  return os::absolute(os::concat(folder, "/", new_file_name(FileKind::record)));
+  return os::absolute(concat(folder, "/", new_file_name(FileKind::record)));
 }
 
 [[noreturn]] void fail(const std::string& path) {
-  const std::string reason = os::describe_errno(errno);
+  const std::string reason = describe_errno(errno);
   throw Error(PINLEDGER_SYSTEM_ERROR,
-              os::concat("can't write the record ", os::quoted(path), ": ", reason));
+              concat("can't write the record ", in_quotes(path), ": ", reason));
 }
 
 }  // namespace
@@ -32,7 +32,7 @@ RecordFile::RecordFile(const std::string& folder, const Books& first, const os::
       header_(new_header(FileKind::record, procfs)) {
   const os::File& file = file_.file();
   if (!file) fail(path_);
-  os::Cleanup remove([&] { ::unlink(path_.c_str()); });
+  Cleanup remove([&] { ::unlink(path_.c_str()); });
   // Without the lock, as on some network file systems, the process will only seem to have ended.
   os::try_lock(file, kLivenessByte, os::Lock::shared);
   write(first);

@@ -4,9 +4,9 @@
 
 namespace pinledger::ledger {
 
-SiteTables flatten(std::span<const Site> sites) {
+SiteTables flatten(std::span<const profile::Site> sites) {
   SiteTables tables;
-  std::unordered_map<std::string_view, FrameRecord::Text> stored;
+  std::unordered_map<std::string_view, FrameRow::Text> stored;
   const auto store = [&](std::string_view string) {
     string = string.substr(0, SiteTables::kLongestString);
     const auto [entry, is_new] = stored.try_emplace(string);
@@ -17,12 +17,13 @@ SiteTables flatten(std::span<const Site> sites) {
     }
     return entry->second;
   };
-  for (const Site& site : sites.first(std::min(sites.size(), kMostSites))) {
-    const auto frames = std::span(*site.stack).first(std::min(site.stack->size(), kMostFrames));
+  for (const profile::Site& site : sites.first(std::min(sites.size(), profile::kMostSites))) {
+    const auto frames =
+        std::span(*site.stack).first(std::min(site.stack->size(), profile::kMostFrames));
     tables.sites.push_back({site.live_bytes, site.aged_bytes, site.live_blocks,
                             site.last_high_unix_ms, site.tag,
                             static_cast<std::uint32_t>(frames.size())});
-    for (const Frame& frame : frames) {
+    for (const profile::Frame& frame : frames) {
       tables.frames.push_back(
           {frame.spot, store(frame.file), store(frame.identity), frame.interpreted ? 1U : 0U});
     }
@@ -30,17 +31,17 @@ SiteTables flatten(std::span<const Site> sites) {
   return tables;
 }
 
-std::vector<Site> unflatten(const SiteTables& tables, std::size_t tag_count) {
-  const auto load = [&](FrameRecord::Text text) {
+std::vector<profile::Site> unflatten(const SiteTables& tables, std::size_t tag_count) {
+  const auto load = [&](FrameRow::Text text) {
     return tables.text.substr(std::min<std::size_t>(text.begin, tables.text.size()),
                               std::min<std::size_t>(text.length, SiteTables::kLongestString));
   };
-  std::vector<Site> sites;
+  std::vector<profile::Site> sites;
   std::span frames(tables.frames);
-  for (const SiteRecord& site : tables.sites) {
+  for (const SiteRow& site : tables.sites) {
     if (site.frames > frames.size() || site.tag >= tag_count) break;
-    auto stack = std::make_shared<Stack>();
-    for (const FrameRecord& frame : frames.first(site.frames)) {
+    auto stack = std::make_shared<profile::Stack>();
+    for (const FrameRow& frame : frames.first(site.frames)) {
       stack->push_back(
           {load(frame.file), load(frame.identity), frame.spot, frame.interpreted != 0});
     }

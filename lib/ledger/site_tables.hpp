@@ -1,11 +1,11 @@
 // Sites as they are stored: two tables, and one text that holds each string once.
 #pragma once
 
-#include "ledger/sites.hpp"
+#include "profile/sites.hpp"
 
 namespace pinledger::ledger {
 
-struct SiteRecord {
+struct SiteRow {
   std::uint64_t live_bytes = 0;
   std::uint64_t aged_bytes = 0;
   std::uint64_t live_blocks = 0;
@@ -14,7 +14,7 @@ struct SiteRecord {
   std::uint32_t frames = 0;  ///< they follow those of the site before
 };
 
-struct FrameRecord {
+struct FrameRow {
   struct Text {
     std::uint16_t begin = 0;
     std::uint16_t length = 0;
@@ -26,18 +26,18 @@ struct FrameRecord {
 };
 
 struct SiteTables {
-  static constexpr std::size_t kMostFrameRecords = kMostSites * kMostFrames;
+  static constexpr std::size_t kMostFrameRows = profile::kMostSites * profile::kMostFrames;
   static constexpr std::size_t kMostText = 65535;
   static constexpr std::size_t kLongestString = 1024;
 
-  std::vector<SiteRecord> sites;
-  std::vector<FrameRecord> frames;
+  std::vector<SiteRow> sites;
+  std::vector<FrameRow> frames;
   std::string text;
 };
 
 /// Takes the first kMostSites. Strings for which there is no room become empty.
-SiteTables flatten(std::span<const Site> sites);
+SiteTables flatten(std::span<const profile::Site> sites);
 /// Takes any tables at all, and leaves out what makes no sense.
-std::vector<Site> unflatten(const SiteTables& tables, std::size_t tag_count);
+std::vector<profile::Site> unflatten(const SiteTables& tables, std::size_t tag_count);
 
 }  // namespace pinledger::ledger

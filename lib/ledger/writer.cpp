@@ -11,13 +11,13 @@
 
 #include <pinledger/error.hpp>
 
+#include "base/cleanup.hpp"
+#include "base/text.hpp"
 #include "ledger/encoding.hpp"
-#include "os/cleanup.hpp"
 #include "os/file_lock.hpp"
 #include "os/fork.hpp"
 #include "os/memory.hpp"
 #include "os/system.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::ledger {
 namespace {
@@ -35,7 +35,7 @@ struct Mappable {
 
 [[noreturn]] void fail(const std::string& folder, std::string_view reason) {
   throw Error(PINLEDGER_SYSTEM_ERROR,
-              os::concat("can't make a ledger in ", os::quoted(folder), ": ", reason));
+              concat("can't make a ledger in ", in_quotes(folder), ": ", reason));
 }
 
 /// Allocates the file in full, since a write to a hole on a full tmpfs would raise SIGBUS.
@@ -52,8 +52,8 @@ bool fill(const os::File& file, const Header& header, const std::string& page) {
 os::File create_whole(const std::string& folder, const std::string& path, const Header& header,
                       const std::string& page) {
   if (const os::File unnamed = os::File::open(folder, O_TMPFILE | O_RDWR)) {
-    if (!fill(unnamed, header, page)) fail(folder, os::describe_errno(errno));
-    const std::string link = os::concat("/proc/self/fd/", unnamed.descriptor());
+    if (!fill(unnamed, header, page)) fail(folder, describe_errno(errno));
+    const std::string link = concat("/proc/self/fd/", unnamed.descriptor());
     if (::linkat(AT_FDCWD, link.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0) {
       // Opened again by name, since that is the name which maps will show.
       os::File named = os::File::open(path, O_RDWR | O_NOFOLLOW);
@@ -63,9 +63,9 @@ os::File create_whole(const std::string& folder, const std::string& path, const 
   }
   // Not every file system has unnamed files.
   os::File file = os::File::open(path, O_CREAT | O_EXCL | O_RDWR);
-  if (!file) fail(folder, os::describe_errno(errno));
-  os::Cleanup remove([&] { ::unlink(path.c_str()); });
-  if (!fill(file, header, page)) fail(folder, os::describe_errno(errno));
+  if (!file) fail(folder, describe_errno(errno));
+  Cleanup remove([&] { ::unlink(path.c_str()); });
+  if (!fill(file, header, page)) fail(folder, describe_errno(errno));
   remove.cancel();
   return file;
 }
@@ -80,19 +80,19 @@ Writer::Writer(const std::string& folder, const Books& first, const os::Procfs& 
 Writer::~Writer() { os::remove_if_same(path_, id_); }
 
 void Writer::make_file(const std::string& first_page) {
-  std::string path = os::concat(folder_, "/", new_file_name(FileKind::ledger));
+  std::string path = concat(folder_, "/", new_file_name(FileKind::ledger));
 
   // A child that got the descriptor or the mapping would keep the ledger alive after our death.
   const auto no_forks = os::delay_forks();
   const os::File file = create_whole(folder_, path, header_, first_page);
-  os::Cleanup remove([&] { ::unlink(path.c_str()); });
+  Cleanup remove([&] { ::unlink(path.c_str()); });
   try {
     region_ = std::make_unique<ipc::mapped_region>(Mappable{file}, ipc::read_write, 0,
                                                    header_.file_bytes());
   } catch (const ipc::interprocess_exception& error) {
     fail(folder_, error.what());
   }
-  os::hide_from_children({os::address_of(region_->get_address()), region_->get_size()});
+  os::hide_from_children({address_of(region_->get_address()), region_->get_size()});
   remove.cancel();
   id_ = file.status().value_or(os::FileStatus{}).id;
   path_ = std::move(path);

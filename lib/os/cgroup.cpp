@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::os {
 namespace {

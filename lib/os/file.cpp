@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <memory>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::os {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <optional>
 
+#include "base/range.hpp"
 #include "os/file.hpp"
-#include "os/range.hpp"
 
 namespace pinledger::os {
 

@@ -4,8 +4,6 @@
 
 namespace pinledger::os {
 
-constinit std::atomic<std::uint32_t> fork_depth{0};
-
 namespace {
 
 constinit std::atomic<std::uint64_t> forks_started{0};
@@ -34,7 +32,6 @@ void after_fork() {
 }
 
 void in_child() {
-  ++fork_depth;
   close_uninherited_files();
   after_fork();
 }

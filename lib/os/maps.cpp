@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::os {
 namespace {

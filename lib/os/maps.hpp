@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/range.hpp"
 #include "os/file.hpp"
-#include "os/range.hpp"
 
 namespace pinledger::os {
 

@@ -14,7 +14,7 @@
 
 #include <pinledger/error.hpp>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 #include "os/worker.hpp"
 
 namespace pinledger::os {

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 
 namespace pinledger::os {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "os/memory.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::os {
 

@@ -6,8 +6,8 @@
 
 #include <bit>
 
+#include "base/text.hpp"
 #include "os/file.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::os {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 
 namespace pinledger::os {
 

@@ -2,7 +2,7 @@
 // the program's build and not the library's.
 #pragma once
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(

@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/text.hpp"
 #include "os/file.hpp"
 #include "os/memory.hpp"
 #include "os/system.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::os {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 
 namespace pinledger::os {
 

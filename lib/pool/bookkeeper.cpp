@@ -1,10 +1,10 @@
 #include "pool/bookkeeper.hpp"
 
-#include "audit/residency.hpp"
 #include "ledger/errors.hpp"
+#include "ledger/residency.hpp"
 
+#include "base/text.hpp"
 #include "os/exit.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::detail {
 namespace {
@@ -16,9 +16,9 @@ std::uint64_t milliseconds(Duration time) {
   return static_cast<std::uint64_t>(std::chrono::floor<std::chrono::milliseconds>(time).count());
 }
 
-ledger::SlabRecord record_of(const Holding& holding) {
-  using State = ledger::SlabRecord::State;
-  ledger::SlabRecord record{
+ledger::SlabRow row_of(const Holding& holding) {
+  using State = ledger::SlabRow::State;
+  ledger::SlabRow record{
       .serial = holding.serial,
       .range = holding.slab.range,
       .file = holding.slab.file,
@@ -28,7 +28,7 @@ ledger::SlabRecord record_of(const Holding& holding) {
   if (holding.standing == Standing::kept_by_driver) record.state = State::kept_by_driver;
   if (holding.standing == Standing::kept_by_child) {
     record.state = State::kept_by_child;
-    record.holder_pid = holding.heir.value_or(0);
+    record.holder_pid = holding.child.value_or(0);
   }
   return record;
 }
@@ -42,7 +42,7 @@ void reconcile(ledger::Books& books) {
     left -= bytes;
   };
   stats.live_bytes = stats.live_blocks = 0;
-  for (ledger::TagRecord& tag : books.tags) {
+  for (ledger::TagRow& tag : books.tags) {
     limit(tag.live_bytes);
     tag.aged_bytes = std::min(tag.aged_bytes, tag.live_bytes);
     stats.live_bytes += tag.live_bytes;
@@ -108,7 +108,7 @@ Stats Bookkeeper::stats_locked() {
     stats.padding_bytes = usage.padding;
     stats.pending_bytes = usage.pending;
     stats.free_bytes = usage.free;
-    stats.live_blocks = os::minus_or_zero(usage.allocations, usage.frees);
+    stats.live_blocks = minus_or_zero(usage.allocations, usage.frees);
   }
   for (const Holding& holding : pool_.inventory.holdings) {
     if (holding.is_unreleased()) stats.unreleased_bytes += holding.bytes();
@@ -141,18 +141,18 @@ void Bookkeeper::list_slabs(ledger::Books& books) const {
   books.slabs.clear();
   books.pool.reserved_by_backing = {};
   for (const Holding& holding : pool_.inventory.holdings) {
-    if (holding.is_reserved() || holding.is_unreleased()) books.slabs.push_back(record_of(holding));
+    if (holding.is_reserved() || holding.is_unreleased()) books.slabs.push_back(row_of(holding));
     if (!holding.is_reserved()) continue;
     books.pool.reserved_by_backing.at(static_cast<std::size_t>(holding.slab.backing)) +=
         holding.bytes();
   }
 }
 
-std::size_t Bookkeeper::count_blocks(ledger::Books& books, SiteCount& sites) {
+std::size_t Bookkeeper::count_blocks(ledger::Books& books, profile::SiteCount& sites) {
   const auto count_live = [&](heap::Stamp stamp, std::size_t bytes) {
     // Its tag is newer than our list. The next count has it.
     if (stamp.tag >= books.tags.size()) return;
-    ledger::TagRecord& tag = books.tags[stamp.tag];
+    ledger::TagRow& tag = books.tags[stamp.tag];
     tag.live_bytes += bytes;
     ++tag.live_blocks;
     const bool aged = tag.long_lived == 0 && pool_.clock.is_aged(stamp);
@@ -169,7 +169,7 @@ std::size_t Bookkeeper::count_blocks(ledger::Books& books, SiteCount& sites) {
   }
   const Generation* generation = pool_.generations.newest();
   if (generation == nullptr || generation->heap_is_lost()) return 0;
-  return generation->heap->for_each_block([&](heap::Record record, std::size_t block_bytes) {
+  return generation->heap->for_each_block([&](heap::BlockInfo record, std::size_t block_bytes) {
     if (record.state() == heap::State::pending) {
       stats.pending_bytes += block_bytes;
       return;
@@ -198,12 +198,12 @@ Bookkeeper::Count Bookkeeper::count() {
   books.pool.backing =
       static_cast<std::uint64_t>(generation != nullptr ? generation->backing : options.backing);
   books.pool.device = (generation != nullptr ? generation->device : options.device)
-                          .value_or(ledger::PoolRecord::kNoDevice);
+                          .value_or(ledger::PoolRow::kNoDevice);
   for (const TagStats& tag : pool_.tags.list()) {
     books.tags.push_back({.name = ledger::Name(tag.name), .long_lived = tag.long_lived ? 1U : 0U});
   }
   const std::lock_guard lock(pool_.inventory.mutex);
-  SiteCount sites(pool_.stacks);
+  profile::SiteCount sites(pool_.stacks);
   books.stats = stats_locked();
   list_slabs(books);
   const std::size_t slots = count_blocks(books, sites);
@@ -230,23 +230,22 @@ Audit Bookkeeper::audit() {
     const ledger::Books after = books();
     result = {after.stats.reserved_bytes, std::nullopt, after.stats.unreleased_bytes};
     if (!smaps) break;
-    result.resident_bytes = audit::resident_bytes(after, audit::measure(before, *smaps, after));
+    result.resident_bytes = ledger::resident_bytes(after, ledger::measure(before, *smaps, after));
   }
   return result;
 }
 
 std::string describe_top_tags(const ledger::Books& books, std::size_t most) {
-  std::vector<ledger::TagRecord> tags = books.tags;
+  std::vector<ledger::TagRow> tags = books.tags;
   std::erase_if(tags, [](const auto& tag) { return tag.live_blocks == 0; });
   std::stable_sort(tags.begin(), tags.end(),
                    [](const auto& a, const auto& b) { return a.live_bytes > b.live_bytes; });
   std::string text;
-  for (const ledger::TagRecord& tag : std::span(tags).first(std::min(most, tags.size()))) {
-    text +=
-        os::concat(text.empty() ? "" : ", ", os::quoted(tag.name.view()), " ",
-                   os::format_bytes(tag.live_bytes), " in ", os::counted(tag.live_blocks, "block"));
+  for (const ledger::TagRow& tag : std::span(tags).first(std::min(most, tags.size()))) {
+    text += concat(text.empty() ? "" : ", ", in_quotes(tag.name.view()), " ",
+                   format_bytes(tag.live_bytes), " in ", counted(tag.live_blocks, "block"));
   }
-  if (tags.size() > most) text += os::concat(", and ", tags.size() - most, " more");
+  if (tags.size() > most) text += concat(", and ", tags.size() - most, " more");
   return text.empty() ? "none" : text;
 }
 

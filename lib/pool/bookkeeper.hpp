@@ -5,12 +5,12 @@
 #include <memory>
 #include <mutex>
 
-#include "pool/age_clock.hpp"
 #include "pool/generations.hpp"
 #include "pool/publisher.hpp"
-#include "pool/site_count.hpp"
-#include "pool/stream_order.hpp"
-#include "pool/tag_table.hpp"
+#include "profile/age_clock.hpp"
+#include "profile/site_count.hpp"
+#include "profile/tag_table.hpp"
+#include "stream/stream_order.hpp"
 
 namespace pinledger::detail {
 
@@ -21,13 +21,13 @@ class Bookkeeper {
   struct Sources {
     const Options& options;
     const os::System& system;
-    const Budget& budget;
-    const TagTable& tags;
-    const StackTable& stacks;
+    const slabs::Budget& budget;
+    const profile::TagTable& tags;
+    const profile::StackTable& stacks;
     const Generations& generations;
-    AgeClock& clock;
+    profile::AgeClock& clock;
     Inventory& inventory;
-    StreamOrder& streams;
+    stream::StreamOrder& streams;
   };
 
   explicit Bookkeeper(Sources sources) : pool_(sources) {}
@@ -71,7 +71,7 @@ class Bookkeeper {
   // Under the inventory's lock.
   Stats stats_locked();
   void list_slabs(ledger::Books& books) const;
-  std::size_t count_blocks(ledger::Books& books, SiteCount& sites);
+  std::size_t count_blocks(ledger::Books& books, profile::SiteCount& sites);
 
   Sources pool_;
   std::array<std::atomic<std::uint64_t>, 32> errors_{};

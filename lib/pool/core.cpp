@@ -1,9 +1,9 @@
 // A pool's life: its start, its upkeep and its end.
 #include "pool/core.hpp"
 
-#include "os/log.hpp"
-#include "os/text.hpp"
-#include "pool/registry.hpp"
+#include "api/registry.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::detail {
 namespace {
@@ -19,8 +19,8 @@ void Core::require_own_process() const {
   if (!mark_.inherited()) [[likely]]
     return;
   throw Error(PINLEDGER_FORKED,
-              os::concat("pool ", os::quoted(options_.name),
-                         " belongs to the parent of this forked process. Make a new pool here"));
+              concat("pool ", in_quotes(options_.name),
+                     " belongs to the parent of this forked process. Make a new pool here"));
 }
 
 std::uint32_t Core::tag(std::string_view name, bool long_lived) {
@@ -47,7 +47,7 @@ void Core::tidy() {
 
 std::size_t Core::trim(std::size_t keep_bytes) {
   require_own_process();
-  streams_.late_waits().settle();
+  streams_.deferred_waits().settle();
   tidy();
   release_leftovers_of_ended_pools();
   const std::size_t released = releaser_.trim(keep_bytes);
@@ -57,10 +57,9 @@ std::size_t Core::trim(std::size_t keep_bytes) {
 
 void Core::unpin(void* begin) {
   if (begin == nullptr || mark_.inherited()) return;
-  if (!releaser_.unpin_borrowed(os::address_of(begin))) {
-    refuse(PINLEDGER_FOREIGN_POINTER,
-           os::concat("can't unpin ", os::format_address(os::address_of(begin)),
-                      ": no range that it pinned starts there"));
+  if (!releaser_.unpin_borrowed(address_of(begin))) {
+    refuse(PINLEDGER_FOREIGN_POINTER, concat("can't unpin ", format_address(address_of(begin)),
+                                             ": no range that it pinned starts there"));
   }
 }
 
@@ -91,7 +90,7 @@ std::chrono::milliseconds Core::do_chores() {
   const std::chrono::milliseconds release_after = options_.release_after.value_or(kNever);
   if (generation != nullptr) {
     generations_.notice_reset();
-    streams_.collect(FenceLane::Tidy::idle_queues);
+    streams_.collect(stream::FenceLane::Tidy::idle_queues);
     generation->heap->drain_caches(heap::Heap::Drain::idle_since_last_time);
     generations_.sweep_lost();
     if (release_after != kNever && !ended_) releaser_.release_idle(*generation->heap);
@@ -105,18 +104,18 @@ void Core::end() noexcept {
     // At exit the kernel is about to take everything back, and the chores may be stuck.
     if (!os::exiting()) {
       const std::lock_guard lock(chores_mutex_);
-      const auto deadline = deadline_after(options_.wait_timeout);
+      const auto deadline = stream::deadline_after(options_.wait_timeout);
       while (streams_.wait_for_progress(streams_.progress().retired, deadline)) {
       }
-      streams_.late_waits().settle();
-      streams_.collect(FenceLane::Tidy::empty_queues);
+      streams_.deferred_waits().settle();
+      streams_.collect(stream::FenceLane::Tidy::empty_queues);
       tidy();
       releaser_.release_all();
     }
     report_leftovers();
     on_pressure(nullptr);
   } catch (const std::exception& error) {
-    os::warn(error.what());
+    warn(error.what());
   }
   generations_.let_go_of_owner();
   books_.mark_ended();
@@ -137,15 +136,15 @@ void Core::report_leftovers() {
   constexpr std::size_t kMostTagsNamed = 20;
   const ledger::Books books = books_.books();
   const Stats& stats = books.stats;
-  const std::string pool = os::concat("pool ", os::quoted(options_.name), " ended with ");
+  const std::string pool = concat("pool ", in_quotes(options_.name), " ended with ");
   if (stats.live_blocks > 0) {
-    os::warn(os::concat(pool, os::format_bytes(stats.live_bytes), " still live, and leaves ",
-                        os::format_bytes(stats.reserved_bytes),
-                        " of slabs in place. By tag: ", describe_top_tags(books, kMostTagsNamed)));
+    warn(concat(pool, format_bytes(stats.live_bytes), " still live, and leaves ",
+                format_bytes(stats.reserved_bytes),
+                " of slabs in place. By tag: ", describe_top_tags(books, kMostTagsNamed)));
   }
   if (stats.pending_bytes > 0 && !os::exiting()) {
-    os::warn(os::concat(pool, os::format_bytes(stats.pending_bytes),
-                        " still pending on a stream or a graph, and leaves those slabs in place"));
+    warn(concat(pool, format_bytes(stats.pending_bytes),
+                " still pending on a stream or a graph, and leaves those slabs in place"));
   }
 }
 

@@ -5,10 +5,10 @@
 
 #include <pinledger/pool.hpp>
 
-#include "os/per_thread.hpp"
+#include "base/per_thread.hpp"
 #include "pool/grower.hpp"
-#include "pool/sampler.hpp"
-#include "pool/stack_table.hpp"
+#include "profile/sampler.hpp"
+#include "profile/stack_table.hpp"
 
 namespace pinledger::detail {
 
@@ -23,15 +23,15 @@ class Core : public std::enable_shared_from_this<Core> {
   static Pool wrap(std::shared_ptr<Core> core) { return Pool(std::move(core)); }
 
   [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
-                               Patience patience) {
+                               Blocking blocking) {
     void* block = alignment == kDefaultAlignment ? allocate_warm(bytes, tag) : nullptr;
-    return block != nullptr ? block : allocate_slowly(bytes, alignment, tag, patience);
+    return block != nullptr ? block : allocate_slowly(bytes, alignment, tag, blocking);
   }
 
   void free(void* pointer) {
     const Generation* generation = generations_.newest();
     if (generation == nullptr || mark_.inherited() ||
-        !generation->heap->try_free(os::address_of(pointer))) [[unlikely]] {
+        !generation->heap->try_free(address_of(pointer))) [[unlikely]] {
       free_slowly(pointer);
     }
   }
@@ -40,10 +40,10 @@ class Core : public std::enable_shared_from_this<Core> {
   void use(void* pointer, Stream stream);
   void free_after_all_work(void* pointer);
   /// Absent outside the slabs, and empty outside the live blocks.
-  [[nodiscard]] std::optional<os::Range> find_block(const void* pointer) const {
+  [[nodiscard]] std::optional<Range> find_block(const void* pointer) const {
     const Generation* generation = generations_.newest();
     const heap::Block block =
-        generation != nullptr ? generation->heap->find(os::address_of(pointer)) : heap::Block{};
+        generation != nullptr ? generation->heap->find(address_of(pointer)) : heap::Block{};
     return block ? block.live_range() : find_block_slowly(pointer);
   }
 
@@ -93,7 +93,7 @@ class Core : public std::enable_shared_from_this<Core> {
 
  private:
   struct alignas(128) ThreadNotes {
-    Sampler sampler;
+    profile::Sampler sampler;
     std::uint32_t tag = 0;
   };
   struct Found {
@@ -104,7 +104,7 @@ class Core : public std::enable_shared_from_this<Core> {
     std::string_view verb;
     std::size_t bytes;
     std::optional<std::uint32_t> tag;
-    Patience patience = Patience::waits;
+    Blocking blocking = Blocking::allowed;
   };
   using Attempt = std::function<Outcome(const Generation&, Backing)>;
 
@@ -137,34 +137,34 @@ class Core : public std::enable_shared_from_this<Core> {
   ThreadNotes& own_notes();
   heap::Stamp stamp_for(std::size_t bytes, std::uint32_t tag);
   void* allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
-                        Patience patience);
+                        Blocking blocking);
   void check_request(std::size_t bytes, std::size_t alignment, std::uint32_t tag);
   void* find_memory(const Purpose& purpose, std::size_t least_bytes, const Attempt& attempt);
   Outcome relieve(const Purpose& purpose, const Attempt& attempt);
-  Outcome fall_back(const Shortage& shortage, const Attempt& attempt, Patience patience);
-  Outcome try_until_decided(const Attempt& attempt, Patience patience,
+  Outcome fall_back(const slabs::Shortage& shortage, const Attempt& attempt, Blocking blocking);
+  Outcome try_until_decided(const Attempt& attempt, Blocking blocking,
                             std::optional<Backing> backing = std::nullopt);
   bool call_pressure_callback(std::size_t bytes);
   std::string explain(const Purpose& purpose, std::string_view cause);
 
   // core_free.cpp
   void free_slowly(void* pointer);
-  [[nodiscard]] std::optional<os::Range> find_block_slowly(const void* pointer) const;
+  [[nodiscard]] std::optional<Range> find_block_slowly(const void* pointer) const;
   Found find_live(void* pointer, std::string_view action);
   [[noreturn]] void refuse_pointer(void* pointer, std::string_view action);
   [[noreturn]] void refuse(Status status, const std::string& message);
 
-  os::ProcessMark mark_;
-  os::PerThread<ThreadNotes> threads_;
+  ProcessMark mark_;
+  PerThread<ThreadNotes> threads_;
   const Options options_;
   const os::System system_;
-  Budget budget_{options_, system_};
+  slabs::Budget budget_{options_, system_, ledger::directory()};
   Inventory inventory_;
   alignas(64) Generations generations_{options_, system_, inventory_};
-  alignas(64) TagTable tags_;
-  alignas(64) AgeClock clock_{options_.leak_age, system_};
-  StreamOrder streams_{system_};
-  StackTable stacks_;
+  alignas(64) profile::TagTable tags_;
+  alignas(64) profile::AgeClock clock_{options_.leak_age, system_};
+  stream::StreamOrder streams_{system_};
+  profile::StackTable stacks_;
   Bookkeeper books_{
       {options_, system_, budget_, tags_, stacks_, generations_, clock_, inventory_, streams_}};
   Releaser releaser_{options_, system_, inventory_, generations_, books_};

@@ -1,5 +1,5 @@
 // Frees that need more than the thread's cache, and the naming of bad pointers.
-#include "os/text.hpp"
+#include "base/text.hpp"
 #include "pool/core.hpp"
 
 namespace pinledger::detail {
@@ -31,8 +31,8 @@ void Core::free_after_all_work(void* pointer) {
   if (!streams_.free_after_all_work(*generation.heap, block)) refuse_pointer(pointer, "free");
 }
 
-std::optional<os::Range> Core::find_block_slowly(const void* pointer) const {
-  const os::Address address = os::address_of(pointer);
+std::optional<Range> Core::find_block_slowly(const void* pointer) const {
+  const Address address = address_of(pointer);
   for (const Generation* generation = generations_.newest(); generation != nullptr;
        generation = generation->older) {
     const heap::Heap& heap = *generation->heap;
@@ -40,7 +40,7 @@ std::optional<os::Range> Core::find_block_slowly(const void* pointer) const {
     // A forked child can't take the lock that the search needs.
     if (!block && !mark_.inherited()) {
       const auto begin = heap.live_block_around(address);
-      if (begin == 0U) return os::Range{};
+      if (begin == 0U) return Range{};
       block = heap.find(begin.value_or(0));
     }
     if (block) return block.live_range();
@@ -51,15 +51,15 @@ std::optional<os::Range> Core::find_block_slowly(const void* pointer) const {
 Core::Found Core::find_live(void* pointer, std::string_view action) {
   for (const Generation* generation = generations_.newest(); generation != nullptr;
        generation = generation->older) {
-    const heap::Block block = generation->heap->find(os::address_of(pointer));
+    const heap::Block block = generation->heap->find(address_of(pointer));
     if (block && block.slot->state() == heap::State::live) return {*generation, block};
   }
   refuse_pointer(pointer, action);
 }
 
 void Core::refuse_pointer(void* pointer, std::string_view action) {
-  const os::Address address = os::address_of(pointer);
-  const std::string start = os::concat("can't ", action, " ", os::format_address(address), ": ");
+  const Address address = address_of(pointer);
+  const std::string start = concat("can't ", action, " ", format_address(address), ": ");
   const auto block = find_block(pointer);
   if (!block) {
     refuse(PINLEDGER_FOREIGN_POINTER,
@@ -69,13 +69,13 @@ void Core::refuse_pointer(void* pointer, std::string_view action) {
     refuse(PINLEDGER_DOUBLE_FREE, start + "it is not live. Is this a double free?");
   }
   refuse(PINLEDGER_INTERIOR_POINTER,
-         os::concat(start, "it is an interior pointer, ", address - block->begin,
-                    " bytes into the block at ", os::format_address(block->begin)));
+         concat(start, "it is an interior pointer, ", address - block->begin,
+                " bytes into the block at ", format_address(block->begin)));
 }
 
 void Core::refuse(Status status, const std::string& message) {
   books_.count_error(status);
-  throw Error(status, os::concat("pool ", os::quoted(options_.name), " ", message));
+  throw Error(status, concat("pool ", in_quotes(options_.name), " ", message));
 }
 
 }  // namespace pinledger::detail

@@ -4,10 +4,10 @@
 #include <memory>
 #include <optional>
 
+#include "backing/slab.hpp"
+#include "driver/pin_scope.hpp"
 #include "heap/heap.hpp"
 #include "os/exit.hpp"
-#include "slab/pin_scope.hpp"
-#include "slab/slab.hpp"
 
 namespace pinledger::detail {
 
@@ -17,7 +17,7 @@ struct Generation {
   std::shared_ptr<heap::Heap> heap;
   const driver::Api* calls = nullptr;  ///< null if there is no owner
   driver::ContextRef context;
-  std::weak_ptr<const slab::Owner> owner;
+  std::weak_ptr<const driver::Owner> owner;
   std::optional<int> device;
   std::optional<int> numa_node;
   Backing backing = Backing::pageable;  ///< the option's, or the fallback
@@ -34,7 +34,7 @@ struct Generation {
            (os::exiting() || context.state(*calls) == driver::ContextState::out_of_reach);
   }
   void refuse_in_host_callback() const {
-    if (calls != nullptr) slab::refuse_in_host_callback();
+    if (calls != nullptr) driver::refuse_in_host_callback();
   }
 };
 

@@ -1,30 +1,30 @@
 #include "pool/generations.hpp"
 
-#include "os/log.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "os/memory.hpp"
 #include "os/numa.hpp"
-#include "os/text.hpp"
 
 namespace pinledger::detail {
 
 using Standing = Holding::Standing;
 
-std::shared_ptr<const slab::Owner> Generations::acquire_owner(slab::Patience patience) {
+std::shared_ptr<const driver::Owner> Generations::acquire_owner(driver::Blocking blocking) {
   if (options_.backing == Backing::pageable) return nullptr;
   const Generation* before = newest();
   try {
-    return std::make_shared<slab::Owner>(before != nullptr ? before->device : options_.device,
-                                         patience);
+    return std::make_shared<driver::Owner>(before != nullptr ? before->device : options_.device,
+                                           blocking);
   } catch (const Error& error) {
     if (error.status() != PINLEDGER_NO_DRIVER || options_.fallback == Fallback::none) throw;
     const std::string_view reason = error.what();
-    os::warn(os::concat("pool ", os::quoted(options_.name),
-                        " falls back to pageable memory: ", reason.substr(0, reason.find(". "))));
+    warn(concat("pool ", in_quotes(options_.name),
+                " falls back to pageable memory: ", reason.substr(0, reason.find(". "))));
     return nullptr;
   }
 }
 
-std::optional<int> Generations::choose_numa_node(const slab::Owner* owner) const {
+std::optional<int> Generations::choose_numa_node(const driver::Owner* owner) const {
   if (options_.numa >= 0) return options_.numa;
   if (options_.numa == kNumaOff || owner == nullptr || os::thread_has_numa_policy()) {
     return std::nullopt;
@@ -32,24 +32,24 @@ std::optional<int> Generations::choose_numa_node(const slab::Owner* owner) const
   return os::numa_node_of_device(system_.sysfs, owner->pci_address());
 }
 
-const Generation& Generations::obtain(slab::Patience patience) {
+const Generation& Generations::obtain(driver::Blocking blocking) {
   if (const Generation* generation = current()) return *generation;
   notice_reset();
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) {
     // Its holder may be waiting for its turn with the driver, behind an unpin.
     if (options_.backing != Backing::pageable) {
-      if (patience == slab::Patience::never_waits) {
+      if (blocking == driver::Blocking::never) {
         throw Error(PINLEDGER_WOULD_WAIT, "another thread is giving the pool its owner");
       }
-      slab::refuse_in_host_callback();
+      driver::refuse_in_host_callback();
     }
     lock.lock();
   }
   const Generation* before = newest();
   if (before != nullptr && !before->ended) return *before;
 
-  const auto owner = acquire_owner(patience);
+  const auto owner = acquire_owner(blocking);
   const auto numa_node = choose_numa_node(owner.get());
   const bool same_heap = before != nullptr && before->heap_survives();
   auto heap = same_heap ? before->heap : std::make_shared<heap::Heap>(os::can_poison());
@@ -84,14 +84,13 @@ void Generations::notice_reset() {
   }
   sweep_lost();
   if (lost == 0) return;
-  os::warn(os::concat("pool ", os::quoted(options_.name),
-                      ": its GPU's context was reset, and took ", os::format_bytes(lost),
-                      " of pinned memory with it. Blocks from before the ",
-                      "reset can be freed, but not used"));
+  warn(concat("pool ", in_quotes(options_.name), ": its GPU's context was reset, and took ",
+              format_bytes(lost), " of pinned memory with it. Blocks from before the ",
+              "reset can be freed, but not used"));
 }
 
 std::size_t Generations::write_off(Generation& generation) {
-  std::shared_ptr<const slab::Owner> owner;  // its end calls the driver, so not under the lock
+  std::shared_ptr<const driver::Owner> owner;  // its end calls the driver, so not under the lock
   const std::lock_guard lock(inventory_.mutex);
   generation.ended = true;
   ++inventory_.counters.resets;
@@ -107,7 +106,7 @@ std::size_t Generations::write_off(Generation& generation) {
     if (holding->slab.owner) owner = std::move(holding->slab.owner);
     if (holding->is_reserved()) lost += holding->bytes();
     if (pin_is_gone || holding->standing == Standing::set_aside) {
-      slab::discard_remains(holding->slab);
+      backing::discard_remains(holding->slab);
       inventory_.holdings.erase(holding);
       continue;
     }
@@ -138,7 +137,7 @@ void Generations::sweep_lost() {
     if (std::exchange(drained, holding.heap) != holding.heap) holding.heap->drain_caches();
     if (!holding.heap->remove_slab(holding.slab.range)) return false;
     if (holding.placeholder) os::unmap(holding.slab.range);
-    slab::discard_remains(holding.slab);
+    backing::discard_remains(holding.slab);
     return true;
   });
   for (Holding& holding : inventory_.holdings) {

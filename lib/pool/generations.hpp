@@ -32,7 +32,7 @@ class Generations {
   }
 
   /// Throws NO_DRIVER, BAD_OPTION, DRIVER_ERROR, WOULD_WAIT or EXITING.
-  const Generation& obtain(slab::Patience patience);
+  const Generation& obtain(driver::Blocking blocking);
 
   /// Writes off the slabs if the owner has been reset. It makes no new context.
   void notice_reset();
@@ -44,8 +44,8 @@ class Generations {
   void let_go_of_owner() noexcept;
 
  private:
-  std::shared_ptr<const slab::Owner> acquire_owner(slab::Patience patience);
-  [[nodiscard]] std::optional<int> choose_numa_node(const slab::Owner* owner) const;
+  std::shared_ptr<const driver::Owner> acquire_owner(driver::Blocking blocking);
+  [[nodiscard]] std::optional<int> choose_numa_node(const driver::Owner* owner) const;
   std::size_t write_off(Generation& generation);
   void occupy_lost_addresses();
 
@@ -56,7 +56,7 @@ class Generations {
 
   std::mutex mutex_;  // held across driver calls, so no free takes it
   std::list<Generation> all_;
-  std::shared_ptr<const slab::Owner> owner_;
+  std::shared_ptr<const driver::Owner> owner_;
 };
 
 }  // namespace pinledger::detail

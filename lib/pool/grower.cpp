@@ -2,10 +2,10 @@
 
 #include <pinledger/pool.hpp>
 
-#include "os/cleanup.hpp"
+#include "base/cleanup.hpp"
+#include "base/text.hpp"
+#include "driver/pin_scope.hpp"
 #include "os/memory.hpp"
-#include "os/text.hpp"
-#include "slab/pin_scope.hpp"
 
 namespace pinledger::detail {
 namespace {
@@ -14,21 +14,22 @@ using Standing = Holding::Standing;
 
 }  // namespace
 
-PoolShape Grower::shape(Patience patience) {
-  PoolShape pool;
-  if (patience == Patience::waits) pool.outgrown_bytes = releaser_.excess_spare_above(kFullSlab);
+slabs::PoolShape Grower::shape(Blocking blocking) {
+  slabs::PoolShape pool;
+  if (blocking == Blocking::allowed)
+    pool.outgrown_bytes = releaser_.excess_spare_above(heap::kFullSlab);
   const std::lock_guard lock(inventory_.mutex);
   for (const Holding& holding : inventory_.holdings) {
     if (holding.standing != Standing::in_heap) continue;
     pool.bytes += holding.bytes();
-    if (holding.bytes() <= kFullSlab) pool.shared_bytes += holding.bytes();
+    if (holding.bytes() <= heap::kFullSlab) pool.shared_bytes += holding.bytes();
     pool.largest_slab = std::max(pool.largest_slab, holding.bytes());
   }
   return pool;
 }
 
 std::size_t Grower::least_slab_for(heap::Cut cut, Backing backing) const {
-  return slab::size_rule(backing).at_least(cut.bytes + (slabs_misaligned_ ? cut.alignment : 0));
+  return backing::size_rule(backing).at_least(cut.bytes + (slabs_misaligned_ ? cut.alignment : 0));
 }
 
 /// False at once if `count` is zero. Otherwise true, when one of the pins has ended.
@@ -40,13 +41,13 @@ bool Grower::wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const u
 }
 
 Outcome Grower::grow(const Generation& generation, Backing backing, const heap::Request& request,
-                     Patience patience) {
+                     Blocking blocking) {
   generation.refuse_in_host_callback();
-  const slab::SizeRule rule = slab::size_rule(backing);
+  const backing::SizeRule rule = backing::size_rule(backing);
   const heap::Cut cut = request.cut();
   const std::size_t least = least_slab_for(cut, backing);
-  const PoolShape pool = shape(patience);
-  const bool waits = patience == Patience::waits;
+  const slabs::PoolShape pool = shape(blocking);
+  const bool waits = blocking == Blocking::allowed;
 
   std::unique_lock lock(mutex_);
   const std::size_t wanted = std::max(least, rule.at_least(sizer_.choose(cut.bytes, pool)));
@@ -58,7 +59,7 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
 
   Outcome outcome;
   {
-    const os::Cleanup leave([&] {
+    const Cleanup leave([&] {
       const std::lock_guard again(mutex_);
       shared_in_flight_ -= shared ? 1 : 0;
       ++pins_ended_;
@@ -66,9 +67,9 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
     });
     // A pin may have ended since our caller looked.
     if (void* block = generation.heap->allocate(request)) return {true, block};
-    outcome = fill({generation, backing, {least, wanted, rule.unit}, &request, patience});
+    outcome = fill({generation, backing, {least, wanted, rule.unit}, &request, blocking});
     if (outcome.shortage && outcome.shortage->status == PINLEDGER_PIN_REFUSED && wanted > least) {
-      outcome = fill({generation, backing, {least, least, rule.unit}, &request, patience});
+      outcome = fill({generation, backing, {least, least, rule.unit}, &request, blocking});
     }
     if (!outcome.shortage) {
       const std::lock_guard again(mutex_);
@@ -86,8 +87,8 @@ Outcome Grower::grow(const Generation& generation, Backing backing, const heap::
 Outcome Grower::reserve(const Generation& generation, Backing backing, heap::Cut cut) {
   generation.refuse_in_host_callback();
   const std::size_t size = least_slab_for(cut, backing);
-  const Budget::Need need{size, size, slab::size_rule(backing).unit};
-  return fill({generation, backing, need, nullptr, Patience::waits, true});
+  const slabs::Budget::Need need{size, size, backing::size_rule(backing).unit};
+  return fill({generation, backing, need, nullptr, Blocking::allowed, true});
 }
 
 void Grower::keep_present_slabs() {
@@ -95,10 +96,10 @@ void Grower::keep_present_slabs() {
   for (Holding& holding : inventory_.holdings) holding.asked_for = true;
 }
 
-Outcome Grower::borrow(const Generation& generation, Backing backing, os::Range bytes,
+Outcome Grower::borrow(const Generation& generation, Backing backing, Range bytes,
                        heap::Stamp stamp) {
   generation.refuse_in_host_callback();
-  const os::Range pages = os::whole_pages(bytes);
+  const Range pages = os::whole_pages(bytes);
   {
     const std::lock_guard lock(inventory_.mutex);
     const auto in_the_way = [&](const Holding& holding) {
@@ -106,45 +107,48 @@ Outcome Grower::borrow(const Generation& generation, Backing backing, os::Range 
     };
     if (inventory_.bytes_where(in_the_way) > 0) {
       throw Error(PINLEDGER_INVALID_ARGUMENT,
-                  os::concat("the memory at ", os::format_address(bytes.begin),
-                             " shares a page with memory that the pool has pinned already"));
+                  concat("the memory at ", format_address(bytes.begin),
+                         " shares a page with memory that the pool has pinned already"));
     }
   }
-  const Budget::Need need{pages.bytes, pages.bytes, os::page_size(), os::bytes_in_memory(pages)};
-  return fill({generation, backing, need, nullptr, Patience::waits, false, bytes, stamp});
+  const slabs::Budget::Need need{pages.bytes, pages.bytes, os::page_size(),
+                                 os::bytes_in_memory(pages)};
+  return fill({generation, backing, need, nullptr, Blocking::allowed, false, bytes, stamp});
 }
 
-slab::Slab Grower::make(const Order& order, std::size_t bytes) {
+backing::Slab Grower::make(const Order& order, std::size_t bytes) {
   const Generation& generation = order.generation;
   auto owner = generation.owner.lock();
-  if (generation.calls != nullptr && !owner) throw slab::OwnerWasReset();
+  if (generation.calls != nullptr && !owner) throw driver::OwnerWasReset();
   if (order.borrowed.bytes > 0) {
     if (order.backing == Backing::pageable) owner.reset();
-    return slab::borrow(order.borrowed, std::move(owner), procfs_);
+    return backing::borrow(order.borrowed, std::move(owner), procfs_);
   }
-  return slab::make(order.backing, bytes,
-                    {std::move(owner), generation.numa_node, options_.fork, order.patience},
-                    procfs_);
+  return backing::make(order.backing, bytes,
+                       {std::move(owner), generation.numa_node, options_.fork, order.blocking},
+                       procfs_);
 }
 
 Outcome Grower::fill(const Order& order) {
-  Charge charge;
+  slabs::Charge charge;
   {
     // In one step with the count, so that a thread which is refused knows to wait.
     const std::lock_guard lock(mutex_);
     auto granted = budget_.take(order.need);
-    if (auto* shortage = std::get_if<Shortage>(&granted)) return {.shortage = std::move(*shortage)};
-    charge = std::move(std::get<Charge>(granted));
+    if (auto* shortage = std::get_if<slabs::Shortage>(&granted))
+      return {.shortage = std::move(*shortage)};
+    charge = std::move(std::get<slabs::Charge>(granted));
     ++pinning_;
   }
-  const os::Cleanup leave([&] {
+  const Cleanup leave([&] {
     const std::lock_guard lock(mutex_);
     --pinning_;
     ++pins_ended_;
     pin_ended_.notify_all();
   });
   // Only now, so that a request which is refused costs the pool none of its slabs.
-  if (order.first != nullptr && order.patience == Patience::waits) releaser_.release_excess_spare();
+  if (order.first != nullptr && order.blocking == Blocking::allowed)
+    releaser_.release_excess_spare();
 
   // The list node is made now, so that nothing can fail between the pin and the books.
   Inventory::Holdings made(1);
@@ -155,17 +159,17 @@ Outcome Grower::fill(const Order& order) {
   try {
     holding.slab = make(order, holding.charge.bytes());
   } catch (const Error& error) {
-    if (!is_shortage(error.status())) throw;
-    const std::string size = os::format_bytes(holding.charge.bytes());
+    if (!slabs::is_shortage(error.status())) throw;
+    const std::string size = format_bytes(holding.charge.bytes());
     const bool refused = error.status() == PINLEDGER_PIN_REFUSED;
-    return {.shortage = Shortage{
+    return {.shortage = slabs::Shortage{
                 error.status(),
-                refused ? os::concat("the driver refused to pin ", size, " (", error.what(), ")")
+                refused ? concat("the driver refused to pin ", size, " (", error.what(), ")")
                         : error.what(),
                 std::nullopt}};
   }
   holding.charge.settle(holding.slab.backing);
-  const os::Cleanup publish([&] { books_.publish_slabs(); });
+  const Cleanup publish([&] { books_.publish_slabs(); });
   const std::lock_guard lock(inventory_.mutex);
   Stats& counters = inventory_.counters;
   ++counters.pins;
@@ -182,8 +186,8 @@ Outcome Grower::admit(const Order& order, Inventory::Holdings& made) {
   Holding& holding = made.front();
   const bool borrowed = order.borrowed.bytes > 0;
   if (order.generation.heap_is_lost() || (order.generation.ended && borrowed)) {
-    slab::discard_remains(holding.slab);
-    throw slab::OwnerWasReset();
+    backing::discard_remains(holding.slab);
+    throw driver::OwnerWasReset();
   }
   heap::Heap& heap = *order.generation.heap;
   holding.heap = &heap;

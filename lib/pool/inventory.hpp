@@ -7,8 +7,8 @@
 
 #include "ledger/books.hpp"
 #include "os/system.hpp"
-#include "pool/budget.hpp"
 #include "pool/generation.hpp"
+#include "slabs/budget.hpp"
 
 namespace pinledger::detail {
 
@@ -24,8 +24,8 @@ struct Holding {
     kept_by_child,
   };
 
-  slab::Slab slab;
-  Charge charge;
+  backing::Slab slab;
+  slabs::Charge charge;
   Standing standing = Standing::in_heap;
   std::uint64_t serial = 0;
   heap::Heap* heap = nullptr;
@@ -33,7 +33,7 @@ struct Holding {
   bool asked_for = false;     ///< by reserve(), so no timer and no growth releases it
   bool still_mapped = false;  ///< kept_by_driver in a way that shows when it ends
   bool placeholder = false;   ///< lost, and we hold its addresses
-  std::optional<os::Pid> heir;
+  std::optional<os::Pid> child;
   os::Clock::time_point empty_since;
 
   [[nodiscard]] std::size_t bytes() const { return slab.range.bytes; }
@@ -63,7 +63,7 @@ struct Inventory {
   }
   [[nodiscard]] std::size_t reserved_bytes() const { return bytes_where(&Holding::is_reserved); }
 
-  [[nodiscard]] bool overlaps_lost_blocks(os::Range range) const {
+  [[nodiscard]] bool overlaps_lost_blocks(Range range) const {
     return std::any_of(holdings.begin(), holdings.end(), [&](const Holding& holding) {
       return holding.standing == Holding::Standing::lost && holding.slab.borrowed.bytes == 0 &&
              holding.slab.range.overlap(range) > 0;

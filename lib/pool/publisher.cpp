@@ -1,8 +1,8 @@
 #include "pool/publisher.hpp"
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "ledger/reader.hpp"
-#include "os/log.hpp"
-#include "os/text.hpp"
 #include "pinledger/error.hpp"
 
 namespace pinledger::detail {
@@ -17,7 +17,7 @@ struct LedgerWarning {
 Publisher::Publisher(const Options& options, const os::System& system, const ledger::Books& first)
     : options_(options), system_(system) {
   if (!options.record.empty()) {
-    recorder_ = std::make_unique<audit::Recorder>(options.record, first, system);
+    recorder_ = std::make_unique<ledger::Recorder>(options.record, first, system);
   }
   const std::string folder = ledger::directory();
   // Where no exporter runs, nothing else would clear up after killed processes.
@@ -27,9 +27,9 @@ Publisher::Publisher(const Options& options, const os::System& system, const led
   try {
     writer_ = std::make_unique<ledger::Writer>(folder, first, os::Procfs(system.procfs));
   } catch (const Error& error) {
-    if (os::process_local<LedgerWarning>().given.exchange(true)) return;
-    os::warn(os::concat(error.what(), ". Allocation works, but has no metrics. Set PINLEDGER_DIR ",
-                        "to a folder with 2 MiB free for each pool"));
+    if (process_local<LedgerWarning>().given.exchange(true)) return;
+    warn(concat(error.what(), ". Allocation works, but has no metrics. Set PINLEDGER_DIR ",
+                "to a folder with 2 MiB free for each pool"));
   }
 }
 
@@ -39,13 +39,13 @@ void Publisher::note_growth(ledger::Books& books) {
   const auto aged_step =
       std::min<std::chrono::milliseconds>(options_.leak_age / 3, std::chrono::days(7));
   const os::Clock::time_point now = system_.now();
-  climbs_.resize(books.tags.size());
+  trends_.resize(books.tags.size());
   for (std::size_t index = 0; index < books.tags.size(); ++index) {
-    ledger::TagRecord& tag = books.tags[index];
-    tag.live_climb = climbs_[index].live.observe(tag.live_bytes, now, kLiveStep);
-    tag.aged_climb = climbs_[index].aged.observe(tag.aged_bytes, now, aged_step);
+    ledger::TagRow& tag = books.tags[index];
+    tag.live_trend = trends_[index].live.observe(tag.live_bytes, now, kLiveStep);
+    tag.aged_trend = trends_[index].aged.observe(tag.aged_bytes, now, aged_step);
   }
-  for (ledger::Site& site : books.sites) {
+  for (profile::Site& site : books.sites) {
     High& high = site_highs_[{site.stack.get(), site.tag}];
     if (site.live_bytes > high.bytes) high = {site.live_bytes, books.pool.published_unix_ms};
     site.last_high_unix_ms = high.unix_ms;
@@ -58,7 +58,7 @@ void Publisher::publish(ledger::Books books) {
   try {
     if (recorder_) recorder_->write(std::move(books));
   } catch (const Error& error) {
-    if (!std::exchange(warned_of_record_, true)) os::warn(error.what());
+    if (!std::exchange(warned_of_record_, true)) warn(error.what());
   }
 }
 

@@ -4,10 +4,10 @@
 #include <memory>
 #include <mutex>
 
-#include "audit/climb.hpp"
-#include "audit/recorder.hpp"
+#include "ledger/recorder.hpp"
 #include "ledger/writer.hpp"
 #include "pinledger/options.hpp"
+#include "profile/growth_trend.hpp"
 
 namespace pinledger::detail {
 
@@ -25,9 +25,9 @@ class Publisher {
   void remove_ledger() noexcept { writer_.reset(); }
 
  private:
-  struct TagClimbs {
-    audit::ClimbWatch live;
-    audit::ClimbWatch aged;
+  struct TagTrends {
+    profile::TrendTracker live;
+    profile::TrendTracker aged;
   };
 
   struct High {
@@ -39,10 +39,10 @@ class Publisher {
 
   const Options& options_;
   const os::System& system_;
-  std::unique_ptr<audit::Recorder> recorder_;
+  std::unique_ptr<ledger::Recorder> recorder_;
   std::unique_ptr<ledger::Writer> writer_;
-  std::vector<TagClimbs> climbs_;
-  std::map<std::pair<const ledger::Stack*, std::uint32_t>, High> site_highs_;
+  std::vector<TagTrends> trends_;
+  std::map<std::pair<const profile::Stack*, std::uint32_t>, High> site_highs_;
   bool warned_of_record_ = false;
 };
 

@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "os/log.hpp"
-#include "os/text.hpp"
-#include "slab/pin_scope.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "driver/pin_scope.hpp"
 
 namespace pinledger::detail {
 namespace {
@@ -42,7 +42,7 @@ std::size_t Releaser::excess_spare_above(std::size_t slab_bytes) {
   return bytes;
 }
 
-std::size_t Releaser::release_for(const Shortage& shortage) {
+std::size_t Releaser::release_for(const slabs::Shortage& shortage) {
   // A slab that was set aside would only be pinned again, at the same address.
   const auto useless = [&](const Holding& holding) {
     return holding.standing == Standing::in_heap && holding.bytes() < shortage.smallest_useful_slab;
@@ -55,7 +55,7 @@ std::size_t Releaser::release_for(const Shortage& shortage) {
 
 std::size_t Releaser::release_idle(heap::Heap& heap) {
   const os::Clock::time_point now = system_.now();
-  std::set<os::Address> idle;
+  std::set<Address> idle;
   for (const heap::EmptySlab& slab : heap.ranges().survey_empty_slabs()) {
     if (slab.idle) idle.insert(slab.range.begin);
   }
@@ -110,10 +110,10 @@ std::size_t Releaser::release_chosen(const Choice& choice) {
   // With nothing to release, don't queue behind another thread's unpin.
   if (choose(choice).empty()) return 0;
   const auto one_at_a_time = wait_for_turn();
-  slab::Heirs heirs(procfs_);
+  backing::ForkedChildren children(procfs_);
   std::size_t released = 0;
   for (const Candidate& candidate : choose(choice)) {
-    if (const auto holding = withdraw(candidate.serial, heirs, choice.even_if_inherited)) {
+    if (const auto holding = withdraw(candidate.serial, children, choice.even_if_inherited)) {
       released += release(*holding, Standing::set_aside);
     }
   }
@@ -127,7 +127,8 @@ Releaser::Place Releaser::find(std::uint64_t serial) {
 }
 
 /// Takes a slab out of the heap, unless it is in use again or releasing it would be in vain.
-std::optional<Releaser::Place> Releaser::withdraw(std::uint64_t serial, slab::Heirs& heirs,
+std::optional<Releaser::Place> Releaser::withdraw(std::uint64_t serial,
+                                                  backing::ForkedChildren& children,
                                                   bool even_if_inherited) {
   std::unique_lock lock(inventory_.mutex);
   auto holding = find(serial);
@@ -138,16 +139,16 @@ std::optional<Releaser::Place> Releaser::withdraw(std::uint64_t serial, slab::He
   if (holding->slab.owner && inventory_.bytes_where(kept_by_driver) > 0) return std::nullopt;
 
   if (holding->slab.may_be_inherited()) {
-    const os::Range range = holding->slab.range;
+    const Range range = holding->slab.range;
     const os::FileId file = holding->slab.file;
-    auto heir = holding->heir;
+    auto child = holding->child;
     lock.unlock();
-    heir = heirs.find(range, file, heir);
+    child = children.find(range, file, child);
     lock.lock();
     holding = find(serial);
     if (holding == inventory_.holdings.end()) return std::nullopt;
-    holding->heir = heir;
-    if (heir && !even_if_inherited) return std::nullopt;
+    holding->child = child;
+    if (child && !even_if_inherited) return std::nullopt;
   }
   if (holding->standing != Standing::set_aside &&
       (holding->standing != Standing::in_heap ||
@@ -163,37 +164,37 @@ std::size_t Releaser::release(Place holding, Standing on_error) {
   // Off the ledger first, so that a reader never finds the kernel holding less than the books say.
   books_.publish_slabs();
   const os::Clock::time_point start = os::Clock::now();
-  slab::Verdict verdict = slab::Verdict::released;
+  backing::Verdict verdict = backing::Verdict::released;
   try {
-    verdict = slab::release(holding->slab, procfs_);
-  } catch (const slab::OwnerWasReset&) {
-    slab::discard_remains(holding->slab);
+    verdict = backing::release(holding->slab, procfs_);
+  } catch (const driver::OwnerWasReset&) {
+    backing::discard_remains(holding->slab);
   } catch (...) {
     const std::lock_guard lock(inventory_.mutex);
     holding->standing = on_error;
     throw;
   }
   const std::size_t bytes = holding->bytes();
-  std::shared_ptr<const slab::Owner> owner;  // its end calls the driver, so not under the lock
+  std::shared_ptr<const driver::Owner> owner;  // its end calls the driver, so not under the lock
   std::unique_lock lock(inventory_.mutex);
   owner = std::move(holding->slab.owner);
   Stats& counters = inventory_.counters;
   ++counters.unpins;
   counters.unpin_nanoseconds += os::nanoseconds_since(start);
-  if (verdict == slab::Verdict::unchecked) ++counters.unchecked_unpins;
+  if (verdict == backing::Verdict::unchecked) ++counters.unchecked_unpins;
 
-  holding->still_mapped = verdict == slab::Verdict::still_mapped;
-  if (holding->still_mapped || verdict == slab::Verdict::still_pinned) {
+  holding->still_mapped = verdict == backing::Verdict::still_mapped;
+  if (holding->still_mapped || verdict == backing::Verdict::still_pinned) {
     holding->standing = Standing::kept_by_driver;
     lock.unlock();
     if (!warned_.exchange(true)) {
-      os::warn(os::concat("pool ", os::quoted(options_.name), ": the driver was told to release ",
-                          os::format_bytes(bytes), ", but the kernel still holds it. Until that ",
-                          "changes the pool reuses its slabs and unpins none"));
+      warn(concat("pool ", in_quotes(options_.name), ": the driver was told to release ",
+                  format_bytes(bytes), ", but the kernel still holds it. Until that ",
+                  "changes the pool reuses its slabs and unpins none"));
     }
     return 0;
   }
-  if (holding->heir) {
+  if (holding->child) {
     holding->standing = Standing::kept_by_child;
     return 0;
   }
@@ -201,7 +202,7 @@ std::size_t Releaser::release(Place holding, Standing on_error) {
   return bytes;
 }
 
-bool Releaser::unpin_borrowed(os::Address begin) {
+bool Releaser::unpin_borrowed(Address begin) {
   const auto one_at_a_time = wait_for_turn();
   std::unique_lock lock(inventory_.mutex);
   const auto holding =
@@ -226,9 +227,9 @@ bool Releaser::unpin_borrowed(os::Address begin) {
 void Releaser::recheck_unreleased() {
   struct Suspect {
     std::uint64_t serial;
-    os::Range range;
+    Range range;
     os::FileId file;
-    std::optional<os::Pid> heir;
+    std::optional<os::Pid> child;
     bool ours;
   };
   std::vector<Suspect> suspects;
@@ -236,25 +237,25 @@ void Releaser::recheck_unreleased() {
     const std::lock_guard lock(inventory_.mutex);
     for (const Holding& holding : inventory_.holdings) {
       if (holding.standing == Standing::kept_by_child || holding.still_mapped) {
-        suspects.push_back({holding.serial, holding.slab.range, holding.slab.file, holding.heir,
+        suspects.push_back({holding.serial, holding.slab.range, holding.slab.file, holding.child,
                             holding.still_mapped});
       }
     }
   }
   const auto own_mappings = suspects.empty() ? std::nullopt : procfs_.mappings(os::kSelf);
   if (!own_mappings) return;
-  slab::Heirs heirs(procfs_);
+  backing::ForkedChildren children(procfs_);
   for (const Suspect& suspect : suspects) {
     if (suspect.ours && os::maps_file(*own_mappings, suspect.range, suspect.file)) continue;
-    const auto heir =
-        suspect.heir ? heirs.find(suspect.range, suspect.file, suspect.heir) : std::nullopt;
+    const auto child =
+        suspect.child ? children.find(suspect.range, suspect.file, suspect.child) : std::nullopt;
     const std::lock_guard lock(inventory_.mutex);
     const auto holding = find(suspect.serial);
     if (holding == inventory_.holdings.end()) continue;
     holding->standing = Standing::kept_by_child;
     holding->still_mapped = false;
-    holding->heir = heir;
-    if (!heir) inventory_.holdings.erase(holding);
+    holding->child = child;
+    if (!child) inventory_.holdings.erase(holding);
   }
 }
 

@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "backing/forked_children.hpp"
 #include "pool/bookkeeper.hpp"
 #include "pool/generations.hpp"
-#include "slab/heirs.hpp"
 
 namespace pinledger::detail {
 
@@ -30,7 +30,7 @@ class Releaser {
   std::size_t release_excess_spare();
 
   /// As much as would cure the shortage. Nothing, if even all would not.
-  std::size_t release_for(const Shortage& shortage);
+  std::size_t release_for(const slabs::Shortage& shortage);
 
   /// Those that have been empty for `release_after`.
   std::size_t release_idle(heap::Heap& heap);
@@ -42,7 +42,7 @@ class Releaser {
   [[nodiscard]] std::size_t excess_spare_above(std::size_t slab_bytes);
 
   /// False if no borrowed range starts there.
-  bool unpin_borrowed(os::Address begin);
+  bool unpin_borrowed(Address begin);
 
   /// Drops the unreleased slabs that the kernel has since let go of. No driver call.
   void recheck_unreleased();
@@ -63,7 +63,8 @@ class Releaser {
   [[nodiscard]] std::unique_lock<std::mutex> wait_for_turn();
   std::vector<Candidate> choose(const Choice& choice);
   std::size_t release_chosen(const Choice& choice);
-  std::optional<Place> withdraw(std::uint64_t serial, slab::Heirs& heirs, bool even_if_inherited);
+  std::optional<Place> withdraw(std::uint64_t serial, backing::ForkedChildren& children,
+                                bool even_if_inherited);
   std::size_t release(Place holding, Holding::Standing on_error);
   Place find(std::uint64_t serial);
 

@@ -3,16 +3,15 @@
 #include <cupti.h>
 #include <dlfcn.h>
 
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "os/exit.hpp"
-#include "os/log.hpp"
-#include "os/text.hpp"
 #include "watch/watcher.hpp"
 
 namespace pinledger::watch {
 namespace {
 
 using ledger::WatchTag;
-using os::address_of;
 
 // Never destroyed, since static destructors may still free.
 std::atomic<Watcher*> watcher{nullptr};
@@ -59,7 +58,7 @@ void note_free(Watcher& books, const CUpti_CallbackData& call, const void* begin
     });
     return;
   }
-  const std::unique_ptr<Pin> pin(static_cast<Pin*>(os::pointer_to(from_entry)));
+  const std::unique_ptr<Pin> pin(static_cast<Pin*>(pointer_to(from_entry)));
   if (!pin) return;
   const Stack stack = books.caller();
   books.change([&](PinBook& book) {
@@ -129,7 +128,7 @@ void CUPTIAPI on_event(void* /*user*/, CUpti_CallbackDomain domain, CUpti_Callba
   }
 } catch (const std::exception& error) {
   static std::atomic<bool> warned{false};
-  if (!warned.exchange(true)) os::warn(error.what());
+  if (!warned.exchange(true)) warn(error.what());
 }
 
 /// The program's own copy first, since two would not know of each other's subscriber.
@@ -165,7 +164,7 @@ std::string subscribe() {
     if (result == CUPTI_SUCCESS) result = enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, call);
   }
   return result == CUPTI_SUCCESS ? ""
-                                 : os::concat("CUPTI failed with error ", static_cast<int>(result));
+                                 : concat("CUPTI failed with error ", static_cast<int>(result));
 }
 
 }  // namespace
@@ -181,12 +180,12 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() try {
     try {
       watch::watcher.load()->end();
     } catch (const std::exception& error) {
-      os::warn(error.what());
+      warn(error.what());
     }
   });
   os::notice_exit_first();
   return 1;
 } catch (const std::exception& error) {
-  pinledger::os::warn(error.what());
+  pinledger::warn(error.what());
   return 1;
 }

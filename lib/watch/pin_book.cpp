@@ -26,7 +26,7 @@ void PinBook::add(Pin pin) {
   pins_.emplace(pin.range.begin, std::move(pin));
 }
 
-std::optional<PinBook::Pin> PinBook::take(os::Address begin) {
+std::optional<PinBook::Pin> PinBook::take(Address begin) {
   const auto entry = pins_.extract(begin);
   if (!entry) return std::nullopt;
   check(entry.mapped());
@@ -58,8 +58,8 @@ void PinBook::end_context(const void* context) {
 // something new is mapped at its address.
 void PinBook::check(Pin& pin) {
   if (pin.tag != WatchTag::registered) return;
-  const os::Range range = pin.range;
-  for (const os::Address byte : {range.begin, range.begin + range.bytes / 2, range.end() - 1}) {
+  const Range range = pin.range;
+  for (const Address byte : {range.begin, range.begin + range.bytes / 2, range.end() - 1}) {
     if (os::bytes_in_memory(os::whole_pages({byte, 1})) > 0) continue;
     uncount(pin);
     pin.tag = WatchTag::unmapped_while_registered;
@@ -90,13 +90,13 @@ void PinBook::release(std::uint64_t handle) {
   if (const auto entry = handles_.extract(handle)) drop(entry.mapped());
 }
 
-void PinBook::map(os::Address begin, std::uint64_t handle) {
+void PinBook::map(Address begin, std::uint64_t handle) {
   if (const auto known = handles_.find(handle); known != handles_.end()) {
     mappings_.emplace(begin, known->second);
   }
 }
 
-void PinBook::unmap(os::Range range) {
+void PinBook::unmap(Range range) {
   for (auto entry = mappings_.lower_bound(range.begin);
        entry != mappings_.end() && range.contains(entry->first); entry = mappings_.erase(entry)) {
     drop(entry->second);
@@ -119,7 +119,7 @@ ledger::Books PinBook::books() const {
     books.stats.live_blocks += sum.calls;
   }
   books.stats.reserved_bytes = books.stats.live_bytes;
-  ledger::sort_largest_first(books.sites);
+  profile::sort_largest_first(books.sites);
   return books;
 }
 

@@ -6,21 +6,21 @@
 
 namespace pinledger::watch {
 
-using Stack = std::shared_ptr<const ledger::Stack>;
+using Stack = std::shared_ptr<const profile::Stack>;
 
 /// Every pin that a program has made and not undone, and the faults seen so far. Not thread-safe.
 class PinBook {
  public:
   struct Pin {
     ledger::WatchTag tag = ledger::WatchTag::allocated;
-    os::Range range;
+    Range range;
     const void* context = nullptr;
     Stack stack;
   };
 
   void add(Pin pin);
   /// Takes the pin out before the driver frees it, since another thread may then get its address.
-  std::optional<Pin> take(os::Address begin);
+  std::optional<Pin> take(Address begin);
   /// The driver has freed what take() returned.
   void note_free(const Pin& pin, const void* context, const Stack& stack);
   void end_context(const void* context);
@@ -31,8 +31,8 @@ class PinBook {
   void create(std::uint64_t handle, std::size_t bytes, Stack stack);
   void retain(std::uint64_t handle);
   void release(std::uint64_t handle);
-  void map(os::Address begin, std::uint64_t handle);
-  void unmap(os::Range range);
+  void map(Address begin, std::uint64_t handle);
+  void unmap(Range range);
 
   [[nodiscard]] ledger::Books books() const;
   /// Rises whenever books() changes.
@@ -48,9 +48,9 @@ class PinBook {
   void check(Pin& pin);
   void drop(const std::shared_ptr<Pin>& reference);
 
-  std::map<os::Address, Pin> pins_;
+  std::map<Address, Pin> pins_;
   std::multimap<std::uint64_t, std::shared_ptr<Pin>> handles_;
-  std::map<os::Address, std::shared_ptr<Pin>> mappings_;
+  std::map<Address, std::shared_ptr<Pin>> mappings_;
   std::map<std::pair<ledger::WatchTag, Stack>, Sum> sums_;
   std::uint64_t revision_ = 0;
 };

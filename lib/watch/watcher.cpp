@@ -6,7 +6,7 @@
 namespace pinledger::watch {
 namespace {
 
-Stack describe(std::span<const os::Address> addresses) {
+Stack describe(std::span<const Address> addresses) {
   for (; !addresses.empty(); addresses = addresses.subspan(1)) {
     const auto place = os::find_code(addresses.front());
     const std::string_view module = place ? os::base_name(place->module) : std::string_view();
@@ -16,8 +16,8 @@ Stack describe(std::span<const os::Address> addresses) {
       break;
     }
   }
-  auto stack = std::make_shared<ledger::Stack>();
-  ledger::append_frames(*stack, addresses);
+  auto stack = std::make_shared<profile::Stack>();
+  profile::append_frames(*stack, addresses);
   return stack;
 }
 
@@ -74,7 +74,7 @@ void Watcher::end() {
 
 Stack Watcher::caller() {
   if (mark_.inherited()) return nullptr;
-  std::vector<os::Address> addresses(2 * ledger::kMostFrames);
+  std::vector<Address> addresses(2 * profile::kMostFrames);
   addresses.resize(os::capture_stack(addresses).size());
   std::unique_lock lock(mutex_);
   if (const auto known = stacks_.find(addresses); known != stacks_.end()) return known->second;

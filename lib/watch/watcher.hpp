@@ -3,7 +3,7 @@
 #include <functional>
 #include <mutex>
 
-#include "audit/recorder.hpp"
+#include "ledger/recorder.hpp"
 #include "ledger/writer.hpp"
 #include "os/worker.hpp"
 #include "watch/pin_book.hpp"
@@ -29,12 +29,12 @@ class Watcher {
   ledger::Books books() const;
   void refresh();
 
-  os::ProcessMark mark_;
+  ProcessMark mark_;
   std::string obstacle_;
   std::mutex mutex_;
   PinBook book_;
-  std::map<std::vector<os::Address>, Stack> stacks_;
-  audit::Recorder recorder_;
+  std::map<std::vector<Address>, Stack> stacks_;
+  ledger::Recorder recorder_;
   std::unique_ptr<ledger::Writer> ledger_;
   os::Worker worker_;
 };

@@ -39,7 +39,7 @@ TEST_F(Cccl, TheResourceWorksThroughAReference) {
   Pool pool;
   CudaResource resource(pool);
   void* block = allocate(resource, 100);
-  EXPECT_EQ(os::address_of(block) % 4096, 0);
+  EXPECT_EQ(address_of(block) % 4096, 0);
   EXPECT_EQ(pool.stats().live_bytes, 100);
   free(resource, block, 100);
   EXPECT_EQ(pool.stats().live_bytes, 0);

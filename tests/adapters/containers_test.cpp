@@ -29,7 +29,7 @@ TEST_F(Containers, NodesAndOverAlignedTypesWork) {
   Pool pool;
   const std::list<Page, Allocator<Page>> pages(3, Allocator<Page>(pool));
   EXPECT_EQ(pool.stats().live_blocks, 3);
-  for (const Page& page : pages) EXPECT_EQ(os::address_of(&page) % 8192, 0);
+  for (const Page& page : pages) EXPECT_EQ(address_of(&page) % 8192, 0);
 }
 
 TEST_F(Containers, ABlockMovesWithItsPool) {
@@ -61,9 +61,9 @@ TEST_F(Containers, AVectorMayEndStraightAfterItsCopyIsQueued) {
 TEST_F(Containers, ReuseAtOnceLeavesNothingPending) {
   Pool pool;
   MemoryResource resource({pool, Tag::untagged, Reuse::at_once});
-  const auto first = os::address_of(std::pmr::vector<char>(1000, &resource).data());
+  const auto first = address_of(std::pmr::vector<char>(1000, &resource).data());
   EXPECT_EQ(pool.stats().pending_bytes, 0);
-  EXPECT_EQ(os::address_of(std::pmr::vector<char>(1000, &resource).data()), first);
+  EXPECT_EQ(address_of(std::pmr::vector<char>(1000, &resource).data()), first);
 }
 
 TEST_F(Containers, AShortageIsABadAllocThatSaysWhy) {

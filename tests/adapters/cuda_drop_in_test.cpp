@@ -51,8 +51,8 @@ TEST_F(CudaDropIn, BlocksAreTaggedByFileAndLineInEachLanguage) {
   auto from_cpp = allocate_from_cpp17(2000);
   EXPECT_EQ(live_bytes_of("plain_c_program.c:4"), 100);
   EXPECT_EQ(live_bytes_of("plain_cpp17_program.cpp:10"), 8000);
-  EXPECT_EQ(os::address_of(from_c) % 512, 0);
-  EXPECT_EQ(os::address_of(from_cpp.get()) % 4096, 0);
+  EXPECT_EQ(address_of(from_c) % 512, 0);
+  EXPECT_EQ(address_of(from_cpp.get()) % 4096, 0);
   EXPECT_EQ(free_from_c(from_c), cudaSuccess);
   from_cpp.reset();
   EXPECT_EQ(drop_in_pool().stats().live_bytes, 0);

@@ -1,10 +1,10 @@
 // Findings from books that are made up for the purpose.
 #include <gmock/gmock.h>
 
-#include "audit/climb.hpp"
 #include "audit/postmortem.hpp"
 #include "audit/survey_steps.hpp"
 #include "ledger/watch_tags.hpp"
+#include "profile/growth_trend.hpp"
 
 namespace pinledger::audit {
 namespace {
@@ -20,8 +20,8 @@ ledger::Books empty_books() {
 
 TEST(Findings, LargerYoungSitesDoNotHideTheLineOfALeak) {
   ledger::Books books = empty_books();
-  books.tags.push_back({.name = {}, .aged_climb = {.rises = kRisesOfALeak}});
-  const auto stack = std::make_shared<ledger::Stack>();
+  books.tags.push_back({.name = {}, .aged_trend = {.rises = profile::kRisesOfALeak}});
+  const auto stack = std::make_shared<profile::Stack>();
   books.sites.assign(3, {.live_bytes = 1_GiB, .stack = stack});
   books.sites.push_back({.live_bytes = 1_MiB, .aged_bytes = 1_MiB, .stack = stack});
   Findings findings;
@@ -55,7 +55,7 @@ TEST(Findings, AWatchedProgramExplainsWhatItUnmappedWhileRegistered) {
   survey.everyone.emplace_back();
   Process& process = survey.processes.emplace_back();
   process.outside.emplace();
-  std::vector<ledger::TagRecord>& tags = process.watch.emplace().books.tags;
+  std::vector<ledger::TagRow>& tags = process.watch.emplace().books.tags;
   tags.resize(ledger::kWatchTagNames.size());
   tags[static_cast<std::size_t>(ledger::WatchTag::unmapped_while_registered)].live_bytes = 1_GiB;
   EXPECT_EQ(explain_pins(1_GiB, survey).unattributed, 0);

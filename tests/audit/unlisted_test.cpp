@@ -6,16 +6,16 @@
 #include <list>
 
 #include "audit/finding.hpp"
+#include "base/text.hpp"
 #include "ledger/writer.hpp"
 #include "os/memory.hpp"
-#include "os/text.hpp"
 #include "pinledger/units.hpp"
 #include "support/temp_dir.hpp"
 
 namespace pinledger::audit {
 namespace {
 
-using State = ledger::SlabRecord::State;
+using State = ledger::SlabRow::State;
 
 constexpr std::uint64_t kSlab = 4_MiB;
 constexpr std::uint64_t kListed = ledger::kMostSlabs * kSlab;
@@ -27,26 +27,25 @@ class UnlistedSlabs : public testing::Test {
   UnlistedSlabs() {
     map(maps_, "/dev/nvidia-uvm", 4_KiB);
     map(childs_maps_, "/dev/nvidiactl", 4_KiB);
-    procfs_.link(os::concat(::getpid(), "/root"), "/");
-    procfs_.write("vmstat", os::concat("nr_foll_pin_acquired ", kPins / os::page_size(),
-                                       "\nnr_foll_pin_released 0\n"));
+    procfs_.link(concat(::getpid(), "/root"), "/");
+    procfs_.write("vmstat", concat("nr_foll_pin_acquired ", kPins / os::page_size(),
+                                   "\nnr_foll_pin_released 0\n"));
   }
 
-  ledger::SlabRecord map(std::string& maps, const std::string& path, std::uint64_t bytes = kSlab,
-                         std::optional<std::uint64_t> inode = {}) {
+  ledger::SlabRow map(std::string& maps, const std::string& path, std::uint64_t bytes = kSlab,
+                      std::optional<std::uint64_t> inode = {}) {
     ++count_;
-    const os::Range range{count_ * kSlab, bytes};
-    const std::string line =
-        os::concat(os::format_hex(range.begin), "-", os::format_hex(range.end()), " rw-s 0 00:01 ",
-                   inode.value_or(count_), " ", path, "\n");
+    const Range range{count_ * kSlab, bytes};
+    const std::string line = concat(format_hex(range.begin), "-", format_hex(range.end()),
+                                    " rw-s 0 00:01 ", inode.value_or(count_), " ", path, "\n");
     maps += line;
     return {.serial = count_, .range = range, .file = os::parse_mappings(line).at(0).file};
   }
 
   void add_slabs(std::size_t count, Backing backing, State state = State::reserved) {
     for (; count > 0; --count) {
-      ledger::SlabRecord slab = map(state == State::kept_by_child ? childs_maps_ : maps_,
-                                    backing == Backing::vmm ? "/dev/nvidiactl" : kHostMemory);
+      ledger::SlabRow slab = map(state == State::kept_by_child ? childs_maps_ : maps_,
+                                 backing == Backing::vmm ? "/dev/nvidiactl" : kHostMemory);
       slab.backing = backing;
       slab.state = state;
       slab.borrowed = backing == Backing::registered ? 1 : 0;
@@ -67,8 +66,8 @@ class UnlistedSlabs : public testing::Test {
   }
 
   const Process& look() {
-    const std::string self = os::concat(::getpid());
-    const std::string child = os::concat(::getpid() + 1);
+    const std::string self = concat(::getpid());
+    const std::string child = concat(::getpid() + 1);
     procfs_.write(self + "/maps", maps_);
     procfs_.write(child + "/maps", childs_maps_);
     procfs_.write(child + "/status", "PPid:\t" + self + "\n");
@@ -121,7 +120,7 @@ TEST_F(UnlistedSlabs, LeaveUntrackedAbsentIfTheyMayBeAmongItsMappings) {
 
 TEST_F(UnlistedSlabs, ThatArePrivateRangesStillCountAsPinned) {
   add_slabs(ledger::kMostSlabs + 50, Backing::registered);
-  for (ledger::SlabRecord& slab : books_.slabs) slab.file = {};
+  for (ledger::SlabRow& slab : books_.slabs) slab.file = {};
   maps_.resize(maps_.find('\n') + 1);
   publish_pool();
   EXPECT_EQ(look().untracked_bytes(), 0);

@@ -37,7 +37,7 @@ class Conformance : public AnyDriverTest {
   }
   static std::optional<os::Mapping> mapping_at(const void* address) {
     const auto mappings = os::Procfs("/proc").resident_mappings(os::kSelf).value();
-    const auto found = os::overlapping(mappings, {os::address_of(address), 1});
+    const auto found = os::overlapping(mappings, {address_of(address), 1});
     return found.empty() ? std::nullopt : std::optional(found.front());
   }
   /// Whether `call` is still running a while after it began, and ends once the kernel has.
@@ -59,7 +59,7 @@ TEST_F(Conformance, HostAllocIsAResidentSharedMappingOfItsOwn) {
   void* first = host_alloc();
   void* second = host_alloc();
   const os::Mapping mapping = mapping_at(first).value();
-  EXPECT_EQ(mapping.range, (os::Range{os::address_of(first), kBytes}));
+  EXPECT_EQ(mapping.range, (Range{address_of(first), kBytes}));
   EXPECT_EQ(mapping.range.begin % 2_MiB, 0);
   EXPECT_TRUE(mapping.shared);
   EXPECT_EQ(mapping.path, "/dev/zero (deleted)");
@@ -92,8 +92,8 @@ TEST_F(Conformance, AResetChangesTheIdAndTakesHostAllocMemory) {
 }
 
 TEST_F(Conformance, ARangeIsRegisteredOnceAndNoCopyCrossesItsEnd) {
-  const os::Range range = os::map_guarded(2 * kBytes, os::Pages::huge_private);
-  void* second = os::pointer_to(range.begin + kBytes);
+  const Range range = os::map_guarded(2 * kBytes, os::Pages::huge_private);
+  void* second = pointer_to(range.begin + kBytes);
   must(cuda().cuMemHostRegister(range.pointer(), kBytes, kPortableAndMapped));
   must(cuda().cuMemHostRegister(second, kBytes, kPortableAndMapped));
   EXPECT_EQ(cuda().cuMemHostRegister(second, kBytes, kPortableAndMapped), kAlreadyRegistered);
@@ -129,7 +129,7 @@ TEST_F(Conformance, AFreeWaitsForRunningKernels) {
 }
 
 TEST_F(Conformance, UnregisteringOnePageWaitsForRunningKernelsAndRegisteringDoesNot) {
-  const os::Range page = os::map_guarded(os::page_size(), os::Pages::small_shared);
+  const Range page = os::map_guarded(os::page_size(), os::Pages::small_shared);
   const OwnStream stream;
   const Kernel kernel(stream);
   must(cuda().cuMemHostRegister(page.pointer(), page.bytes, kPortableAndMapped));

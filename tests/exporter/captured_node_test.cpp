@@ -59,8 +59,8 @@ TEST_F(CapturedNode, WhatOnlyAChildHoldsIsUnreleasedEvenAfterItsParentHasEnded) 
 TEST_F(CapturedNode, AProgramThatHasOnlyOpenedTheDriverHoldsNothing) {
   end_processes([](const auto& name) { return name != "holder"; });
   const auto unreleased_with_flags = [&](unsigned flags) {
-    node_.write("proc/926/stat", os::concat("926 (a) b) S 1 9 9 0 -1 ", flags,
-                                            " 0 0 0 0 0 0 0 0 20 0 1 0 1269151 0\n"));
+    node_.write("proc/926/stat",
+                concat("926 (a) b) S 1 9 9 0 -1 ", flags, " 0 0 0 0 0 0 0 0 20 0 1 0 1269151 0\n"));
     return sum_of(scrape(), "pinledger_unreleased_bytes");
   };
   EXPECT_EQ(unreleased_with_flags(0x400040), 544_MiB) << "forked";
@@ -82,8 +82,8 @@ TEST_F(CapturedNode, WhatAChildMapsAfterItWasFirstSeenIsItsOwn) {
   const exporter::Scraper scraper({.procfs = node_.path("proc")}, ledgers_.path(),
                                   exporter::Scraper::Residency::read_each_time);
   const auto unreleased = [&](unsigned born, const std::string& maps) {
-    node_.write("proc/926/stat", os::concat("926 (holder) S 870 9 9 0 -1 ", 0x400040,
-                                            " 0 0 0 0 0 0 0 0 20 0 1 0 ", born, " 0\n"));
+    node_.write("proc/926/stat", concat("926 (holder) S 870 9 9 0 -1 ", 0x400040,
+                                        " 0 0 0 0 0 0 0 0 20 0 1 0 ", born, " 0\n"));
     node_.write("proc/926/maps", maps);
     return sum_of(scraper.text(), "pinledger_unreleased_bytes");
   };
@@ -105,11 +105,11 @@ TEST_F(CapturedNode, AProcessWhoseMainThreadHasEndedIsStillSeen) {
   EXPECT_EQ(sum_of(scrape(), "pinledger_untracked_bytes", {pid_label(867)}), 296_MiB);
 }
 
-TEST_F(CapturedNode, Scenario22MemoryUnmappedWhileRegisteredShowsInTheNodesFigure) {
+TEST_F(CapturedNode, MemoryUnmappedWhileRegisteredShowsInTheNodesFigure) {
   EXPECT_EQ(sum_of(scrape(), "pinledger_node_unattributed_bytes"), 1_GiB);
 }
 
-TEST_F(CapturedNode, Scenario23PinsThatOutliveEveryCudaProcessAreAProblem) {
+TEST_F(CapturedNode, PinsThatOutliveEveryCudaProcessAreAProblem) {
   EXPECT_EQ(finding_in(report(), "unattributed")["severity"], "notice");
   end_processes([](const auto& name) { return name != "nocuda"; });
   const std::string text = scrape();
@@ -134,11 +134,10 @@ TEST_F(CapturedNode, PinsOfProcessesThatProcfsHidesAreNoProblem) {
   EXPECT_GT(sum_of(scrape(), "pinledger_node_unattributed_bytes"), 1_GiB);
 }
 
-TEST_F(CapturedNode, Scenario24AFileThatEightRanksRegisterIsCountedOnceAndExplained) {
+TEST_F(CapturedNode, AFileThatEightRanksRegisterIsCountedOnceAndExplained) {
   end_processes([](const auto& name) { return name != "rank"; });
   const std::uint64_t pages = 8 * (256_MiB + 8_MiB) / 4096;
-  node_.write("proc/vmstat",
-              os::concat("nr_foll_pin_acquired ", pages, "\nnr_foll_pin_released 0\n"));
+  node_.write("proc/vmstat", concat("nr_foll_pin_acquired ", pages, "\nnr_foll_pin_released 0\n"));
   const std::string text = scrape();
   EXPECT_EQ(sum_of(text, "pinledger_node_shared_file_bytes"), 256_MiB);
   EXPECT_EQ(sum_of(text, "pinledger_node_explained_bytes", {"shared_files"}), 8 * 256_MiB);
@@ -152,17 +151,17 @@ TEST_F(CapturedNode, RdmaPinsAreExplainedEvenInAProcessWithoutCuda) {
   EXPECT_EQ(sum_of(scrape(), "pinledger_node_unattributed_bytes"), 0);
 }
 
-TEST_F(CapturedNode, Scenario26WorkersOrdinaryMemoryIsNamedAsTheCause) {
+TEST_F(CapturedNode, WorkersOrdinaryMemoryIsNamedAsTheCause) {
   node_.write("proc/self/mountinfo", "33 23 0:29 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
   for (const std::string pid : {"866", "944"})
     node_.write("proc/" + pid + "/cgroup", "0::/slurm/job_42/task_0\n");
   node_.write("proc/944/status", "RssAnon:\t 7000000 kB\n");
   const std::string job = "sys/fs/cgroup/slurm/job_42/";
-  node_.write(job + "memory.max", os::concat(8_GiB));
-  node_.write(job + "memory.current", os::concat(8_GiB - 1_MiB));
+  node_.write(job + "memory.max", concat(8_GiB));
+  node_.write(job + "memory.current", concat(8_GiB - 1_MiB));
   node_.write(job + "memory.events", "oom 3\noom_kill 2\n");
-  node_.write(job + "memory.stat", os::concat("anon ", 7600_MiB, "\nshmem ", 400_MiB,
-                                              "\ninactive_file ", 100_MiB, "\n"));
+  node_.write(job + "memory.stat",
+              concat("anon ", 7600_MiB, "\nshmem ", 400_MiB, "\ninactive_file ", 100_MiB, "\n"));
   EXPECT_THAT(finding_in(report(), "memory_limit").dump(),
               AllOf(HasSubstr("/slurm/job_42 (slurm-42) has only 101 MiB left of 8 GiB"),
                     HasSubstr("Pinned memory is not the cause"),

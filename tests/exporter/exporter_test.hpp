@@ -13,7 +13,7 @@ class ExporterTest : public SimulatedTest {
     for (const std::string& command : commands) ASSERT_EQ(puppet.ask(command), "ok") << command;
   }
   static std::string alloc(std::size_t bytes, const std::string& tag = "untagged") {
-    return os::concat("alloc ", bytes, " ", tag);
+    return concat("alloc ", bytes, " ", tag);
   }
   static std::string metrics(const std::string& procfs = "/proc") {
     const Child::Ending ending = run({built("bin/pinledger"), "metrics", "--procfs", procfs});

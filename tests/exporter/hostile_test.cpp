@@ -33,17 +33,17 @@ class SimulatedHostile : public ExporterTest {
 
 TEST_F(SimulatedHostile, WritersKilledAtRandomLeaveNoTornFigureAndNoFile) {
   constexpr int kKills = 1000;
-  const std::string pool = os::concat("victim-", ::getpid());
+  const std::string pool = concat("victim-", ::getpid());
   const exporter::Scraper scraper({}, ledgers_.path(),
                                   exporter::Scraper::Residency::read_each_time);
-  std::atomic<int> sightings{0};
+  std::atomic<int> samples{0};
   std::jthread scraping([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       const std::string scrape = scraper.text();
       const auto sum = [&](const char* metric, const char* label = "") {
         return sum_of(scrape, metric, {pool, label});
       };
-      sightings += sum("pinledger_pool_bytes") > 0 ? 1 : 0;
+      samples += sum("pinledger_pool_bytes") > 0 ? 1 : 0;
       ASSERT_EQ(sum("pinledger_pool_bytes"), sum("pinledger_reserved_bytes"));
       ASSERT_EQ(sum("pinledger_pool_bytes", "\"live"), sum("pinledger_tag_live_bytes"));
     }
@@ -55,9 +55,9 @@ TEST_F(SimulatedHostile, WritersKilledAtRandomLeaveNoTornFigureAndNoFile) {
   for (int kill = 0; kill < kKills; ++kill) {
     const Child victim({built("bin/puppet")});
     ASSERT_EQ(victim.ask("name victim"), "ok");
-    victim.send(os::concat(busy_life, "\n", alloc(1)));
+    victim.send(concat(busy_life, "\n", alloc(1)));
     // One at least lives until it is seen, however slow the scrapes are.
-    ASSERT_TRUE(eventually([&] { return sightings > 0; }));
+    ASSERT_TRUE(eventually([&] { return samples > 0; }));
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 8000));
   }
   scraping = {};
@@ -120,15 +120,15 @@ TEST_F(SimulatedHostile, ADeadLedgerIsNotGivenToAProcessThatReusesItsPid) {
 }
 
 TEST_F(SimulatedHostile, AModuleThatALedgerNamesIsReadOnlyIfTheProcessRunsIt) {
-  std::array<os::Address, 1> room{};
+  std::array<Address, 1> room{};
   const os::CodePlace place = os::find_code(os::capture_stack(room)[0]).value();
   std::filesystem::copy(place.module, ledgers_.path("secret"));
   ASSERT_EQ(::mkfifo(ledgers_.path("fifo").c_str(), 0600), 0);
   ledger::Books books;
   books.tags.emplace_back();
   for (const std::string& module : {place.module, ledgers_.path("secret"), ledgers_.path("fifo")}) {
-    books.sites.push_back({.stack = std::make_shared<ledger::Stack>(
-                               1, ledger::Frame{module, place.build_id, place.offset})});
+    books.sites.push_back({.stack = std::make_shared<profile::Stack>(
+                               1, profile::Frame{module, place.build_id, place.offset})});
   }
   const ledger::Writer writer(ledgers_.path(), books, os::Procfs("/proc"));
   std::vector<bool> named;
@@ -158,7 +158,7 @@ TEST_F(SimulatedHostile, NamesStayTextInJsonAndOnTheTerminal) {
     EXPECT_THAT(output, HasSubstr("x1b[2J")) << command[1];
     EXPECT_EQ(output.find_first_of("\x1b\xff\x9b"), std::string::npos) << command[1];
   }
-  EXPECT_EQ(json_report({"--from", records.path()})["records"][0]["pool"], os::printable(name));
+  EXPECT_EQ(json_report({"--from", records.path()})["records"][0]["pool"], printable(name));
 }
 
 TEST_F(SimulatedHostile, SlowClientsDoNotBlockAScrape) {
@@ -182,7 +182,7 @@ TEST_F(SimulatedHostile, AFullOrReadOnlyLedgerFolderCostsOnlyTheMetrics) {
     const auto inside = [&](const std::string& script) {
       return std::vector<std::string>{
           "unshare", "-rm", "sh", "-c",
-          os::concat("mount -t tmpfs -o ", mount, " tmpfs $PINLEDGER_DIR && ", script)};
+          concat("mount -t tmpfs -o ", mount, " tmpfs $PINLEDGER_DIR && ", script)};
     };
     if (run(inside("true")).status != 0) GTEST_SKIP() << "namespaces are not allowed here";
     const auto ending = run(inside(built("bin/c_user") + " && ls $PINLEDGER_DIR | wc -l"));

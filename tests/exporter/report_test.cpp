@@ -3,8 +3,8 @@
 
 #include <csignal>
 
-#include "audit/recorder.hpp"
 #include "exporter/exporter_test.hpp"
+#include "ledger/recorder.hpp"
 #include "os/procfs.hpp"
 
 namespace pinledger::test {
@@ -15,7 +15,7 @@ class SimulatedReport : public ExporterTest {
   static Json live_report() { return json_report({"--watch", "0"}); }
   static std::string place_of(const Json& site) {
     const Json& frame = site.at("stack").at(0);
-    return os::concat(os::base_name(frame.value("file", "")), ":", frame.value("line", 0));
+    return concat(os::base_name(frame.value("file", "")), ":", frame.value("line", 0));
   }
   /// Kills the program once `figure` of its history has grown for a while.
   Json record_of_killed(Child& program, const char* figure) const {
@@ -67,7 +67,7 @@ TEST_F(SimulatedReport, AKilledJobIsExplainedFromItsRecord) {
   EXPECT_EQ(place_of(finding["sites"][0]), place);
 }
 
-TEST_F(SimulatedReport, Scenario26ARecordShowsWhenOrdinaryMemoryGrewInstead) {
+TEST_F(SimulatedReport, ARecordShowsWhenOrdinaryMemoryGrewInstead) {
   Child program({built("bin/leaky_loader"), "malloc"}, {recorded_});
   ASSERT_NE(program.read_line(), "");
   EXPECT_THAT(finding_in(record_of_killed(program, "process_anonymous_bytes"), "killed").dump(),
@@ -105,19 +105,19 @@ TEST_F(SimulatedReport, StacksThatReadTheSameAreShownOnce) {
   books.pool.ended = 1;
   books.tags.push_back({.name = ledger::Name("batch"), .live_bytes = 5_MiB, .live_blocks = 5});
   for (std::uint64_t offset = 0; offset < 5; ++offset) {
-    auto stack = std::make_shared<ledger::Stack>(8, ledger::Frame{"main.py", "train", 9, true});
+    auto stack = std::make_shared<profile::Stack>(8, profile::Frame{"main.py", "train", 9, true});
     stack->front() = {"job.py", "load", 3, true};
     stack->push_back({"/no/python", "", offset});
     books.sites.push_back({.live_bytes = 1_MiB, .live_blocks = 1, .stack = stack});
   }
-  audit::Recorder(records_.path(), books, {}).write(books);
+  ledger::Recorder(records_.path(), books, {}).write(books);
   const std::string text =
       run({built("bin/pinledger"), "report", "--from", records_.path()}).output;
   EXPECT_THAT(text, testing::ContainsRegex("batch +5.0M +0 +load at job.py:3\n\n"));
   EXPECT_THAT(text, HasSubstr("5 MiB in 5 blocks from\n      load at job.py:3\n"));
 }
 
-TEST_F(SimulatedReport, Scenario21UntrackedBytesFollowCudaHostAllocAndIgnoreMalloc) {
+TEST_F(SimulatedReport, UntrackedBytesFollowCudaHostAllocAndIgnoreMalloc) {
   const Child program(
       {built("bin/careless"), "careful", "wait", "leak", "malloc", "wait", "fork", "wait"});
   const auto after_wait = [&](const char* metric) {
@@ -163,7 +163,7 @@ TEST_F(SimulatedReport, ALedgerIsFoundInAContainerWithItsOwnPidsAndSharedMemory)
   };
   if (run(inside("true")).status != 0) GTEST_SKIP() << "namespaces are not allowed here";
   const Child program(inside("exec " + built("bin/puppet")), {"SLURM_JOB_ID=77", "RANK=3"});
-  const std::string pool = os::concat("boxed-", program.pid());
+  const std::string pool = concat("boxed-", program.pid());
   drive(program, {"pool name=" + pool, alloc(16_MiB)});
   EXPECT_THAT(ledgers_.files(), IsEmpty());
   const std::string scrape = metrics();

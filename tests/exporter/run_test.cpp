@@ -57,7 +57,7 @@ TEST_F(SimulatedRun, NamesAFreeUnderAnotherContext) {
   expect_fault({"other_gpu"}, "under another context");
 }
 
-TEST_F(SimulatedRun, Scenario22NamesTheRegistrationOfMemoryThatWasUnmapped) {
+TEST_F(SimulatedRun, NamesTheRegistrationOfMemoryThatWasUnmapped) {
   expect_fault({"unmap"}, "unmapped 128 MiB from cudaHostRegister");
 }
 

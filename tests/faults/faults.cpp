@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 #include "support/cuda.hpp"
 
 namespace pinledger::test {
@@ -23,7 +23,7 @@ void* allocate(std::size_t bytes, std::align_val_t alignment = std::align_val_t{
   using namespace pinledger::test;
   if (heap_fault.is_armed() && !stand_in()->is_in_call() && heap_fault.is_due()) return nullptr;
   const auto unit = static_cast<std::size_t>(alignment);
-  return std::aligned_alloc(unit, pinledger::os::round_up(bytes + (bytes == 0 ? 1 : 0), unit));
+  return std::aligned_alloc(unit, pinledger::round_up(bytes + (bytes == 0 ? 1 : 0), unit));
 }
 
 void* or_throw(void* memory) { return memory != nullptr ? memory : throw std::bad_alloc(); }

@@ -27,7 +27,7 @@ void remove_ledgers(const std::string& folder) {
 /// A program that checks every status, and tries a failed call once more.
 class Life {
  public:
-  Life(Stream stream, os::Range own_memory, std::string ledgers)
+  Life(Stream stream, Range own_memory, std::string ledgers)
       : stream_(stream), own_memory_(own_memory), ledgers_(std::move(ledgers)) {}
 
   void run_daily_paths(const char* options) {
@@ -130,7 +130,7 @@ class Life {
   }
 
   Stream stream_;
-  os::Range own_memory_;
+  Range own_memory_;
   std::string ledgers_;
   pinledger_pool* pool_ = nullptr;
   std::uint32_t tag_ = 0;

@@ -2,15 +2,15 @@
 
 #include <fcntl.h>
 
+#include "api/options.hpp"
 #include "audit/postmortem.hpp"
+#include "base/text.hpp"
 #include "bench/trace.hpp"
 #include "exporter/collectors.hpp"
 #include "ledger/reader.hpp"
 #include "os/file_lock.hpp"
 #include "os/memory_limits.hpp"
-#include "os/text.hpp"
 #include "pinledger/error.hpp"
-#include "pool/options.hpp"
 #include "support/temp_dir.hpp"
 
 namespace pinledger::fuzz {
@@ -25,7 +25,7 @@ void require_printable(const audit::Findings& findings) {
   for (const audit::Finding& finding : findings) {
     std::string text = finding.summary + finding.advice + finding.pool + finding.tag;
     for (const std::string& line : finding.evidence) text += line;
-    if (os::printable(text) != text) std::abort();
+    if (printable(text) != text) std::abort();
   }
 }
 
@@ -42,7 +42,7 @@ void use_survey(const audit::Survey& survey, const os::System& system) {
 /// The input is a whole file if it starts as one does. Otherwise it is the books, which get a
 /// header and a checksum, since no fuzzer would find those.
 std::string write_file(std::string_view input, ledger::FileKind kind) {
-  const std::string name = os::concat("files/", ledger::prefix_of(kind), "7");
+  const std::string name = concat("files/", ledger::prefix_of(kind), "7");
   const ledger::Header header{.magic = ledger::magic_of(kind),
                               .pid = 7,
                               .page_bytes = sizeof(ledger::PageHeading) + input.size()};
@@ -77,12 +77,12 @@ void read_procfs(std::string_view input) {
        {"proc/7/maps", "proc/8/maps", "proc/7/status", "proc/7/cgroup", "proc/7/environ",
         "proc/7/comm", "proc/vmstat", "proc/meminfo", "sys/fs/cgroup/memory.max",
         "sys/fs/cgroup/memory.current", "sys/fs/cgroup/memory.stat"}) {
-    folder().write(name, os::take_until(input, '\f'));
+    folder().write(name, take_until(input, '\f'));
   }
   // The mount point is ours, so that no input can lead out of the folder.
-  const std::string_view root = os::take_word(input);
-  folder().write("proc/self/mountinfo", os::concat("1 2 0:3 ", root.substr(0, root.find('\n')),
-                                                   " /sys/fs/cgroup rw - cgroup2 x rw\n"));
+  const std::string_view root = take_word(input);
+  folder().write("proc/self/mountinfo", concat("1 2 0:3 ", root.substr(0, root.find('\n')),
+                                               " /sys/fs/cgroup rw - cgroup2 x rw\n"));
   const os::System system{folder().path("proc"), folder().path("sys")};
   use_survey(audit::take_survey(system, {folder().path("none")}), system);
 }
@@ -90,7 +90,7 @@ void read_procfs(std::string_view input) {
 void read_options(std::string_view input) try {
   std::ignore = detail::resolve_options(parse_options(input), {});
 } catch (const Error& error) {
-  if (error.status() != PINLEDGER_BAD_OPTION || os::printable(error.what()) != error.what()) throw;
+  if (error.status() != PINLEDGER_BAD_OPTION || printable(error.what()) != error.what()) throw;
 }
 
 void read_trace(std::string_view input) try {

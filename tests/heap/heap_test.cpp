@@ -11,10 +11,10 @@
 namespace pinledger::heap {
 namespace {
 
-constexpr os::Address kBase = os::Address{1} << 40U;
+constexpr Address kBase = Address{1} << 40U;
 
-os::Address allocate(Heap& heap, std::size_t bytes, std::size_t alignment = kSmallestBlock) {
-  return os::address_of(heap.allocate({bytes, alignment, {}}));
+Address allocate(Heap& heap, std::size_t bytes, std::size_t alignment = kSmallestBlock) {
+  return address_of(heap.allocate({bytes, alignment, {}}));
 }
 
 TEST(SizeClasses, WasteAtMostAQuarterAboveTheSmallestSteps) {
@@ -37,7 +37,7 @@ TEST(Heap, NoBlockCrossesFromOneSlabToTheNext) {
 TEST(Heap, TakesTheSmallestHoleThatFits) {
   Heap heap;
   heap.add_slab({kBase, 64_MiB});
-  std::map<std::size_t, os::Address> holes;
+  std::map<std::size_t, Address> holes;
   for (const std::size_t bytes : {9_MiB, 3_MiB, 5_MiB}) {
     holes[bytes] = allocate(heap, bytes);
     allocate(heap, 1_MiB);
@@ -51,9 +51,9 @@ TEST(Heap, TakesTheSmallestHoleThatFits) {
 TEST(Heap, AThreadsCacheIsBounded) {
   Heap heap;
   heap.add_slab({kBase, 1_GiB});
-  std::vector<os::Address> blocks;
+  std::vector<Address> blocks;
   for (std::size_t i = 0; i < 20000; ++i) blocks.push_back(allocate(heap, 1 + i * 13 % 64_KiB));
-  for (const os::Address block : blocks) ASSERT_TRUE(heap.free(heap.find(block)));
+  for (const Address block : blocks) ASSERT_TRUE(heap.free(heap.find(block)));
   // A cached block holds its whole span, so the bound on the cache is not the bound here.
   EXPECT_GT(heap.ranges().free_bytes(), 1_GiB - 4 * ThreadCache::kMostBytes);
 }
@@ -62,12 +62,12 @@ TEST(Heap, RandomBlocksNeverOverlapAndAllComeBack) {
   Heap heap;
   for (std::size_t slab = 0; slab < 4; ++slab) heap.add_slab({kBase + slab * 16_MiB, 16_MiB});
   std::mt19937_64 random(1);
-  std::map<os::Address, std::size_t> live;
+  std::map<Address, std::size_t> live;
   std::size_t live_bytes = 0;
   for (int step = 0; step < 50000; ++step) {
     const std::size_t bytes = 1 + random() % (std::size_t{1} << random() % 22);
     const std::size_t alignment = std::size_t{1} << (random() % 8 == 0 ? random() % 22 : 8);
-    if (const os::Address block = random() % 2 == 0 ? allocate(heap, bytes, alignment) : 0) {
+    if (const Address block = random() % 2 == 0 ? allocate(heap, bytes, alignment) : 0) {
       ASSERT_EQ(block % alignment, 0);
       const auto after = live.lower_bound(block);
       ASSERT_TRUE(after == live.end() || block + bytes <= after->first);

@@ -11,14 +11,14 @@
 namespace pinledger::heap {
 namespace {
 
-using Seat = RangeAllocator::Seat;
+using ArenaChoice = RangeAllocator::ArenaChoice;
 
-constexpr os::Address kBase = os::Address{1} << 40U;
+constexpr Address kBase = Address{1} << 40U;
 
-Seat own_seat(RangeAllocator& ranges) {
-  Seat seat;
-  ranges.move_out(seat);
-  return seat;
+ArenaChoice own_seat(RangeAllocator& ranges) {
+  ArenaChoice choice;
+  ranges.move_out(choice);
+  return choice;
 }
 
 TEST(Arenas, AThreadThatKeepsWaitingMovesOut) {
@@ -27,22 +27,22 @@ TEST(Arenas, AThreadThatKeepsWaitingMovesOut) {
   if (CPU_COUNT(&cpus) < 2) GTEST_SKIP() << "threads seldom meet on one CPU";
   RangeAllocator ranges;
   ranges.add_slab({kBase, 4_MiB}, {});
-  Seat seat;
-  for (int round = 0; round < 10'000; ++round) ranges.free(*ranges.allocate({1_MiB}, seat));
-  EXPECT_EQ(seat.home, 0);
+  ArenaChoice choice;
+  for (int round = 0; round < 10'000; ++round) ranges.free(*ranges.allocate({1_MiB}, choice));
+  EXPECT_EQ(choice.home, 0);
 
   const std::jthread rival([&](const std::stop_token& stop) {
     while (!stop.stop_requested()) EXPECT_GT(ranges.largest_hole(), 0);
   });
-  while (seat.home == 0) ranges.free(*ranges.allocate({1_MiB}, seat));
-  Extent* extent = ranges.allocate({1_MiB}, seat);
-  EXPECT_EQ(extent->arena, seat.home);
+  while (choice.home == 0) ranges.free(*ranges.allocate({1_MiB}, choice));
+  Extent* extent = ranges.allocate({1_MiB}, choice);
+  EXPECT_EQ(extent->arena, choice.home);
 }
 
 TEST(Arenas, AThreadBorrowsAHoleBeforeItTakesOverAnEmptySlab) {
   RangeAllocator ranges;
-  Seat first;
-  Seat second = own_seat(ranges);
+  ArenaChoice first;
+  ArenaChoice second = own_seat(ranges);
   Extent* used = ranges.add_slab({kBase, 8_MiB}, first, Cut{2_MiB});
   ranges.add_slab({kBase + 8_MiB, 4_MiB}, first);
 
@@ -63,16 +63,16 @@ TEST(Arenas, AThreadBorrowsAHoleBeforeItTakesOverAnEmptySlab) {
 
 TEST(Arenas, ASmallBlockLeavesAVeryLargeSlabEmptyIfAnotherArenaHasRoom) {
   RangeAllocator ranges;
-  Seat seat = own_seat(ranges);
+  ArenaChoice choice = own_seat(ranges);
   ranges.add_slab({kBase, 4_MiB}, {});
-  ranges.add_slab({kBase + 4_MiB, 256_MiB}, seat);
-  EXPECT_EQ(ranges.allocate({3_MiB}, seat)->range().begin, kBase);
-  EXPECT_EQ(ranges.allocate({3_MiB}, seat)->range().begin, kBase + 4_MiB);
+  ranges.add_slab({kBase + 4_MiB, 256_MiB}, choice);
+  EXPECT_EQ(ranges.allocate({3_MiB}, choice)->range().begin, kBase);
+  EXPECT_EQ(ranges.allocate({3_MiB}, choice)->range().begin, kBase + 4_MiB);
 }
 
 TEST(Arenas, SlabsThatEndInAnotherArenaCostNoMetadata) {
   RangeAllocator ranges;
-  Seat other = own_seat(ranges);
+  ArenaChoice other = own_seat(ranges);
   const auto extents_after = [&](int rounds) {
     for (int round = 0; round < rounds; ++round) {
       ranges.add_slab({kBase, 4_MiB}, {});
@@ -98,9 +98,9 @@ TEST(Arenas, NoRequestFailsWhileSomeArenaHasRoom) {
   std::vector<std::jthread> threads(kThreads);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      Seat seat = own_seat(ranges);
+      ArenaChoice choice = own_seat(ranges);
       for (int round = 0; round < 2000; ++round) {
-        Extent* extent = ranges.allocate({1_MiB}, seat);
+        Extent* extent = ranges.allocate({1_MiB}, choice);
         ASSERT_NE(extent, nullptr);
         std::atomic<bool>& place = in_use.at((extent->begin - kBase) / 1_MiB);
         ASSERT_FALSE(place.exchange(true));

@@ -31,7 +31,7 @@ TEST_P(BlocksOf, ReachTheGpuAndLeaveNothingBehind) {
   EXPECT_EQ(pool.stats().reserved_bytes, 0);
 }
 
-TEST_P(BlocksOf, Scenario5LargeBlocksReserveWithinTwoPercent) {
+TEST_P(BlocksOf, LargeBlocksReserveWithinTwoPercent) {
   for (const std::size_t bytes : {129_MiB + 512_KiB, 1_GiB + 4_KiB, 2_GiB + 256_MiB}) {
     Pool pool({.backing = GetParam()});
     const Buffer buffer = pool.allocate(bytes);
@@ -40,7 +40,7 @@ TEST_P(BlocksOf, Scenario5LargeBlocksReserveWithinTwoPercent) {
   }
 }
 
-TEST_P(BlocksOf, Scenario6TrimLeavesOnlyTheLiveBlock) {
+TEST_P(BlocksOf, TrimLeavesOnlyTheLiveBlock) {
   select_gpu(0);
   const std::uint64_t before = own_status("VmRSS");
   Pool pool({.backing = GetParam()});
@@ -55,7 +55,7 @@ TEST_P(BlocksOf, Scenario6TrimLeavesOnlyTheLiveBlock) {
   EXPECT_LT(own_status("VmRSS"), before + 256_MiB + (os::can_poison() ? 256_MiB : 0) + 128_MiB);
 }
 
-TEST_P(BlocksOf, Scenario18OneCopyCoversAWholeLargeBlock) {
+TEST_P(BlocksOf, OneCopyCoversAWholeLargeBlock) {
   select_gpu(0);
   Pool pool({.backing = GetParam()});
   // Empty slabs that may well touch, and together would be large enough.
@@ -74,7 +74,7 @@ TEST_P(BlocksOf, AreAlignedAsAsked) {
   for (std::size_t alignment = 1; alignment <= kMaxAlignment; alignment *= 2) {
     for (const std::size_t bytes : {std::size_t{1}, 5_KiB, 70_KiB, 5_MiB}) {
       buffers.push_back(pool.allocate(bytes, Tag::untagged, alignment));
-      EXPECT_EQ(os::address_of(buffers.back().data()) % std::max(alignment, kDefaultAlignment), 0);
+      EXPECT_EQ(address_of(buffers.back().data()) % std::max(alignment, kDefaultAlignment), 0);
     }
   }
   EXPECT_TRUE(books_balance(pool));

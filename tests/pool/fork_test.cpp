@@ -13,7 +13,7 @@ using ForksOn = EachBackingTest;
 PINLEDGER_FOR_EACH_BACKING(ForksOn);
 
 bool is_mapped(const Buffer& buffer) {
-  return os::bytes_in_memory(os::whole_pages({os::address_of(buffer.data()), 1})) > 0;
+  return os::bytes_in_memory(os::whole_pages({address_of(buffer.data()), 1})) > 0;
 }
 
 int stay() {
@@ -32,7 +32,7 @@ TEST_P(ForksOn, SlabsStayOutOfChildrenSoTrimReleasesThem) {
   EXPECT_EQ(child.finish().status, 0);
 }
 
-TEST_P(ForksOn, Scenario13AForkBesideBusyThreadsHarmsNeitherSide) {
+TEST_P(ForksOn, AForkBesideBusyThreadsHarmsNeitherSide) {
   Pool pool({.backing = GetParam()});
   Buffer held = pool.allocate(1_MiB, pool.tag("held"));
   fill(held, 'p');
@@ -60,7 +60,7 @@ TEST_P(ForksOn, Scenario13AForkBesideBusyThreadsHarmsNeitherSide) {
   EXPECT_TRUE(books_balance(pool));
 }
 
-TEST_F(Forks, Scenario13AChildMakesItsOwnPoolAndLeavesTheParentsLedgerAlone) {
+TEST_F(Forks, AChildMakesItsOwnPoolAndLeavesTheParentsLedgerAlone) {
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
   GTEST_SKIP() << "the sanitizers can't start a thread after a fork beside other threads";
 #endif

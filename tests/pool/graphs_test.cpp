@@ -10,7 +10,7 @@ using Graphs = AnyDriverTest;
 using GraphsOn = EachBackingTest;
 PINLEDGER_FOR_EACH_BACKING(GraphsOn);
 
-TEST_P(GraphsOn, Scenario11ACaptureSurvivesAndItsBlockStaysIntactForEveryReplay) {
+TEST_P(GraphsOn, ACaptureSurvivesAndItsBlockStaysIntactForEveryReplay) {
   select_gpu(0);
   Pool pool({.backing = GetParam()});
   const OwnStream stream;

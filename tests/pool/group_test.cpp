@@ -2,7 +2,7 @@
 #include <csignal>
 #include <list>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 #include "support/pool_test.hpp"
 
 namespace pinledger::test {
@@ -16,12 +16,12 @@ class Group : public AnyDriverTest {
 
   Child& add_rank() {
     Child& rank = ranks_.emplace_back(std::vector{built("bin/puppet")});
-    EXPECT_EQ(rank.ask(os::concat("pool ", kOptions)), "ok");
+    EXPECT_EQ(rank.ask(concat("pool ", kOptions)), "ok");
     return rank;
   }
 
   std::list<Child> ranks_;
-  std::string allocate_64_ = os::concat("alloc ", 64_MiB);
+  std::string allocate_64_ = concat("alloc ", 64_MiB);
 };
 
 TEST_F(Group, IsFilledExactlyWhenAllRanksGrowAtOnce) {

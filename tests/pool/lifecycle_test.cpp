@@ -17,7 +17,7 @@ bool reaches_gpu(const Buffer& buffer) {
   return device.is_filled_with('r', stream);
 }
 
-TEST_P(LifecycleOn, Scenario14ThePoolCarriesOnAfterAReset) {
+TEST_P(LifecycleOn, ThePoolCarriesOnAfterAReset) {
   select_gpu(0);
   Pool pool({.backing = GetParam()});
   Buffer old = pool.allocate(1_MiB);
@@ -25,15 +25,15 @@ TEST_P(LifecycleOn, Scenario14ThePoolCarriesOnAfterAReset) {
   used.use(nullptr);
   pool.allocate(1_KiB).release();
   pool.allocate(1_MiB).release(nullptr);
-  const os::Range old_slab = published().slabs.at(0).range;
+  const Range old_slab = published().slabs.at(0).range;
 
   must(cuda().cuDevicePrimaryCtxReset(0));
   select_gpu(0);
   const Buffer small = pool.allocate(1_KiB);
   const Buffer large = pool.allocate(1_MiB);
   const bool survives = GetParam() == Backing::vmm;
-  EXPECT_EQ(old_slab.contains(os::address_of(small.data())), survives);
-  EXPECT_EQ(old_slab.contains(os::address_of(large.data())), survives);
+  EXPECT_EQ(old_slab.contains(address_of(small.data())), survives);
+  EXPECT_EQ(old_slab.contains(address_of(large.data())), survives);
   EXPECT_TRUE(reaches_gpu(small));
   EXPECT_TRUE(reaches_gpu(large));
   if (survives) {
@@ -50,7 +50,7 @@ TEST_P(LifecycleOn, Scenario14ThePoolCarriesOnAfterAReset) {
   EXPECT_EQ(log_.lines().size(), survives ? 0 : 1);
 }
 
-TEST_P(LifecycleOn, Scenario14APoolMayEndAfterAReset) {
+TEST_P(LifecycleOn, APoolMayEndAfterAReset) {
   select_gpu(0);
   {
     Pool pool({.backing = GetParam()});
@@ -88,7 +88,7 @@ TEST_F(SimulatedLifecycle, AResetOfAnotherGpuEndsTheWaitForItsStreams) {
   EXPECT_EQ(pool.stats().resets, 0);
 }
 
-TEST_F(Lifecycle, Scenario14StaticDestructorsFreeWithNoDriverCall) {
+TEST_F(Lifecycle, StaticDestructorsFreeWithNoDriverCall) {
   for (const std::string backing : {"host_alloc", "huge_pages", "vmm"}) {
     const auto ending = run({built("bin/late_frees")}, {"PINLEDGER_OPTIONS=backing=" + backing});
     EXPECT_EQ(ending.status, 0);

@@ -1,16 +1,15 @@
 // Scenario 15: the memory limits of the node and of cgroups, from fixture files.
-#include "os/text.hpp"
+#include "base/text.hpp"
 #include "support/pool_test.hpp"
 
 namespace pinledger::test {
 namespace {
 
-using os::concat;
 using testing::StartsWith;
 
-class Scenario15Limits : public AnyDriverTest {
+class Limits : public AnyDriverTest {
  protected:
-  Scenario15Limits() {
+  Limits() {
     system_.procfs = root_.path("proc");
     system_.sysfs = root_.path("sys");
     root_.link("proc/self/maps", "/proc/self/maps");
@@ -53,7 +52,7 @@ class Scenario15Limits : public AnyDriverTest {
   TempDir root_;
 };
 
-TEST_F(Scenario15Limits, TheDefaultBudgetFollowsTheLowestLimit) {
+TEST_F(Limits, TheDefaultBudgetFollowsTheLowestLimit) {
   node(10_GiB, 9_GiB);
   EXPECT_EQ(pool_on_system({}).stats().budget_bytes, 9_GiB);
   v1(1000_MiB, {});
@@ -67,7 +66,7 @@ TEST_F(Scenario15Limits, TheDefaultBudgetFollowsTheLowestLimit) {
   EXPECT_EQ(pool_on_system({}).stats().budget_bytes, 250_MiB);
 }
 
-TEST_F(Scenario15Limits, GrowthStopsShortOfTheRoomLeftUnderAParent) {
+TEST_F(Limits, GrowthStopsShortOfTheRoomLeftUnderAParent) {
   v2("/job/rank", concat(4_GiB), {});
   v2("/job", concat(1000_MiB), {.anonymous = 500_MiB, .shared = 400_MiB});
   Pool pool = pool_on_system({});
@@ -79,7 +78,7 @@ TEST_F(Scenario15Limits, GrowthStopsShortOfTheRoomLeftUnderAParent) {
   EXPECT_EQ(allocation_error(pool, 40_MiB), "no error");
 }
 
-TEST_F(Scenario15Limits, CacheCountsAsRoomAndSharedMemoryDoesNot) {
+TEST_F(Limits, CacheCountsAsRoomAndSharedMemoryDoesNot) {
   for (const bool unified : {false, true}) {
     const auto error_with = [&](Use use) {
       unified ? v2("/job/rank", concat(1000_MiB), use) : v1(1000_MiB, use);
@@ -91,21 +90,21 @@ TEST_F(Scenario15Limits, CacheCountsAsRoomAndSharedMemoryDoesNot) {
   }
 }
 
-TEST_F(Scenario15Limits, TheNodesOwnRoomIsCheckedAtEachGrowth) {
+TEST_F(Limits, TheNodesOwnRoomIsCheckedAtEachGrowth) {
   Pool pool = pool_on_system({});
   const Buffer first = pool.allocate(10_MiB);
   node(512_GiB, 4_GiB);
   EXPECT_THAT(allocation_error(pool, 10_MiB), HasSubstr("the node has 4 GiB of room left"));
 }
 
-TEST_F(Scenario15Limits, VmmMemoryTakesRoomThoughTheCgroupDoesNotShowIt) {
+TEST_F(Limits, VmmMemoryTakesRoomThoughTheCgroupDoesNotShowIt) {
   v2("/job/rank", concat(200_MiB), {.anonymous = 100_MiB});
   Pool pool = pool_on_system({.backing = Backing::vmm});
   const Buffer first = pool.allocate(64_MiB);
   EXPECT_THAT(allocation_error(pool, 64_MiB), HasSubstr("has 36 MiB of room left"));
 }
 
-TEST_F(Scenario15Limits, LowRoomIsWarnedOfOnceWithTheTopTags) {
+TEST_F(Limits, LowRoomIsWarnedOfOnceWithTheTopTags) {
   v2("/job/rank", concat(1000_MiB), {});
   Pool pool = pool_on_system({});
   const Buffer first = pool.allocate(20_MiB, pool.tag("loader"));

@@ -25,7 +25,7 @@ TEST_F(Misuse, BadPointersAreNamedForSmallAndLargeBlocks) {
         {&live.as<char>().back(), "interior_pointer"},
         {foreign.data(), "foreign_pointer"},
         {&on_the_stack, "foreign_pointer"},
-        {os::pointer_to(~os::Address{0}), "foreign_pointer"}};
+        {pointer_to(~Address{0}), "foreign_pointer"}};
     for (const auto& entry : cases) {
       EXPECT_THAT(error_of([&] { pool.free(entry.first); }), StartsWith(entry.second));
       EXPECT_THAT(error_of([&] { pool.free(entry.first, nullptr); }), StartsWith(entry.second));

@@ -29,7 +29,7 @@ class Model {
       buffer = pool_.try_allocate(bytes, Tag::untagged, alignment);
     }
     if (!buffer) return;
-    const os::Range range{os::address_of(buffer.data()), bytes};
+    const Range range{address_of(buffer.data()), bytes};
     RC_ASSERT(range.begin % alignment == 0U);
     for (const auto* blocks : {&live_, &pending_, &lost_}) {
       for (const Block& other : *blocks) RC_ASSERT(other.range.overlap(range) == 0U);
@@ -129,7 +129,7 @@ class Model {
 
  private:
   struct Block {
-    os::Range range;
+    Range range;
     char fill;
     std::chrono::minutes born;
     unsigned streams;

@@ -10,7 +10,7 @@ namespace {
 using test_driver::Keep;
 using SimulatedOwner = SimulatedTest;
 
-TEST_F(SimulatedOwner, Scenario1SwitchingGpusPinsOnceAndLeaksNothing) {
+TEST_F(SimulatedOwner, SwitchingGpusPinsOnceAndLeaksNothing) {
   settings().keep = Keep::freed_under_other_context;
   const std::uint64_t before = own_status("RssShmem");
   Pool pool;
@@ -34,7 +34,7 @@ TEST_F(SimulatedOwner, Scenario1SwitchingGpusPinsOnceAndLeaksNothing) {
   EXPECT_GT(own_status("RssShmem"), before + 1_GiB - 8_MiB) << "raw calls do leak";
 }
 
-TEST_F(SimulatedOwner, Scenario2ADriverThatKeepsMemoryCostsOneSlab) {
+TEST_F(SimulatedOwner, ADriverThatKeepsMemoryCostsOneSlab) {
   settings().keep = Keep::everything_after_second_gpu;
   Pool pool;
   for (int round = 0; round < 10; ++round) {
@@ -73,7 +73,7 @@ TEST_F(SimulatedOwner, UnreleasedMemoryOfEachBackingIsSeenAndCountsAgainstTheBud
   settings().vmstat_path.clear();
 }
 
-TEST_F(SimulatedOwner, Scenario3ThreadsOnThreeGpusNeverOverlapInTheDriver) {
+TEST_F(SimulatedOwner, ThreadsOnThreeGpusNeverOverlapInTheDriver) {
   ASSERT_TRUE(settings().abort_on_overlap);
   Pool first({.max_spare = 0});
   Pool second({.backing = Backing::huge_pages, .max_spare = 0});
@@ -104,7 +104,7 @@ TEST_F(SimulatedOwner, Scenario3ThreadsOnThreeGpusNeverOverlapInTheDriver) {
   EXPECT_EQ(counts().unpins_under_other_context, 0);
 }
 
-TEST_F(SimulatedOwner, Scenario12OnlyTheGpuInUseGetsAContext) {
+TEST_F(SimulatedOwner, OnlyTheGpuInUseGetsAContext) {
   select_gpu(2);
   for (const Backing backing : {Backing::host_alloc, Backing::huge_pages, Backing::vmm}) {
     Pool on_this_thread({.backing = backing});
@@ -141,7 +141,7 @@ TEST_F(SimulatedOwner, EveryGpuMayUseVmmMemory) {
   }
 }
 
-TEST_F(SimulatedOwner, Scenario20SlabsGoOnTheNodeOfTheOwnersGpu) {
+TEST_F(SimulatedOwner, SlabsGoOnTheNodeOfTheOwnersGpu) {
   const TempDir sysfs;
   sysfs.write("bus/pci/devices/0000:1b:00.0/numa_node", "0\n");
   sysfs.write("bus/pci/devices/0000:2b:00.0/numa_node", "3\n");

@@ -5,8 +5,8 @@
 #include <boost/interprocess/shared_memory_object.hpp>
 
 #include "audit/survey.hpp"
+#include "base/text.hpp"
 #include "os/memory.hpp"
-#include "os/text.hpp"
 #include "support/pool_test.hpp"
 
 namespace pinledger::test {
@@ -22,7 +22,7 @@ class PinnedRanges : public AnyDriverTest {
     return static_cast<char*>(memory_.pointer()) + offset;
   }
 
-  os::Range memory_ = os::map_guarded(32_MiB, os::Pages::small_shared);
+  Range memory_ = os::map_guarded(32_MiB, os::Pages::small_shared);
 };
 
 TEST_F(PinnedRanges, AreOnTheBooksUnderTheirTagUntilTheyEnd) {
@@ -72,7 +72,7 @@ TEST_F(PinnedRanges, BadRangesAreRefused) {
 }
 
 TEST_F(PinnedRanges, ARegionThatSeveralProcessesPinCountsOnceOnTheNode) {
-  const std::string name = os::concat("pinledger-test-", ::getpid());
+  const std::string name = concat("pinledger-test-", ::getpid());
   ipc::shared_memory_object object(ipc::create_only, name.c_str(), ipc::read_write);
   object.truncate(16_MiB);
   const std::array ranks{Child({built("bin/puppet")}), Child({built("bin/puppet")})};

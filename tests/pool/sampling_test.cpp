@@ -10,7 +10,7 @@ using Sampling = AnyDriverTest;
 
 std::uint64_t estimate_for(const ledger::Books& books, Tag tag) {
   std::uint64_t bytes = 0;
-  for (const ledger::Site& site : books.sites) bytes += Tag{site.tag} == tag ? site.live_bytes : 0;
+  for (const profile::Site& site : books.sites) bytes += Tag{site.tag} == tag ? site.live_bytes : 0;
   return bytes;
 }
 
@@ -22,7 +22,7 @@ TEST_F(Sampling, OneRecordsEveryAllocationByItsStackAndZeroNone) {
     for (Buffer& buffer : std::span(buffers).last(10)) buffer = pool.allocate(1_MiB);
     pool.allocate(2_MiB).release();
     pool.publish();
-    const std::vector<ledger::Site> sites = published().sites;
+    const std::vector<profile::Site> sites = published().sites;
     ASSERT_EQ(sites.size(), 2 * every);
     if (every == 0) continue;
     EXPECT_EQ(sites[0].live_bytes, 10_MiB);
@@ -42,10 +42,10 @@ TEST_F(Sampling, EstimatesAreUnbiasedForMixedSizesEvenWhenTheThreadIsHeldBack) {
     if (i % 50 == 0) large[i / 50] = pool.allocate(std::size_t{256} * 50, tag);
   }
   pool.publish();
-  const std::vector<ledger::Site> sites = published().sites;
+  const std::vector<profile::Site> sites = published().sites;
   ASSERT_GE(sites.size(), 2);
   // Each line has half the bytes. The margin is over five standard deviations.
-  for (const ledger::Site& site : std::span(sites).first(2)) {
+  for (const profile::Site& site : std::span(sites).first(2)) {
     EXPECT_NEAR(static_cast<double>(site.live_bytes), 256e5, 0.6 * 256e5);
   }
 }
@@ -76,7 +76,7 @@ TEST_F(Sampling, AnInterpretersFramesComeFirst) {
   const Buffer buffer = pool.allocate(1);
   pinledger_set_stack_source(nullptr, nullptr);
   pool.publish();
-  const ledger::Stack stack = *published().sites.at(0).stack;
+  const profile::Stack stack = *published().sites.at(0).stack;
   EXPECT_EQ(stack.at(0).file + stack.at(0).identity, "train.pycollate");
   EXPECT_EQ(stack.at(0).spot, 42);
   EXPECT_FALSE(stack.at(1).interpreted);
@@ -92,9 +92,9 @@ TEST_F(Sampling, StacksAndSitesPastTheirLimitsAreCountedAndTagsStayExact) {
   pool.publish();
   const ledger::Books books = published();
   EXPECT_EQ(books.tags.at(0).live_bytes, 164000);
-  EXPECT_EQ(books.sites.size(), ledger::kMostSites);
+  EXPECT_EQ(books.sites.size(), profile::kMostSites);
   EXPECT_EQ(books.pool.overflowed_stacks, 16400 - 16383);
-  EXPECT_EQ(books.pool.omitted_sites, 16383 - ledger::kMostSites);
+  EXPECT_EQ(books.pool.omitted_sites, 16383 - profile::kMostSites);
 }
 
 TEST_F(Sampling, AThreadsTagGoesToItsOwnUntaggedBlocksAlone) {

@@ -12,7 +12,7 @@ using testing::StartsWith;
 using Shortage = AnyDriverTest;
 using SimulatedShortage = SimulatedTest;
 
-TEST_F(Shortage, Scenario7AFastProducerWaitsForPendingBlocksWithinTheBudget) {
+TEST_F(Shortage, AFastProducerWaitsForPendingBlocksWithinTheBudget) {
   select_gpu(0);
   Pool pool({.budget = 16_MiB, .wait_timeout = kNever});
   const OwnStream stream;
@@ -30,7 +30,7 @@ TEST_F(Shortage, Scenario7AFastProducerWaitsForPendingBlocksWithinTheBudget) {
   EXPECT_EQ(pool.stats().failures, 0);
 }
 
-TEST_F(Shortage, Scenario7TheWaitEndsAtTheTimeoutAndTryAllocateNeverStartsIt) {
+TEST_F(Shortage, TheWaitEndsAtTheTimeoutAndTryAllocateNeverStartsIt) {
   select_gpu(0);
   Pool brief({.budget = 4_MiB, .wait_timeout = milliseconds(20)});
   Pool patient({.budget = 4_MiB, .wait_timeout = kNever});
@@ -44,7 +44,7 @@ TEST_F(Shortage, Scenario7TheWaitEndsAtTheTimeoutAndTryAllocateNeverStartsIt) {
   EXPECT_EQ(patient.stats().failures, 0);
 }
 
-TEST_F(Shortage, Scenario8TheErrorExplainsFreeMemoryThatIsInPieces) {
+TEST_F(Shortage, TheErrorExplainsFreeMemoryThatIsInPieces) {
   Pool pool({.name = "input", .budget = 32_MiB});
   pool.reserve(32_MiB);
   std::vector<Buffer> buffers(16);
@@ -100,7 +100,7 @@ TEST_F(Shortage, ThreadsThatFitTheBudgetTogetherNeverFail) {
   EXPECT_LE(pool.stats().peak_reserved_bytes, 64_MiB);
 }
 
-TEST_F(SimulatedShortage, Scenario16ARefusedPinReleasesSpareSlabsAndRetriesAtTheSizeNeeded) {
+TEST_F(SimulatedShortage, ARefusedPinReleasesSpareSlabsAndRetriesAtTheSizeNeeded) {
   for (const Backing backing : {Backing::host_alloc, Backing::huge_pages, Backing::vmm}) {
     SCOPED_TRACE(name_of(backing));
     settings().most_pinned_bytes = 70_MiB;
@@ -121,7 +121,7 @@ TEST_F(SimulatedShortage, Scenario16ARefusedPinReleasesSpareSlabsAndRetriesAtThe
   }
 }
 
-TEST_F(SimulatedShortage, Scenario17PageableMemoryIsUsedOnlyIfAskedForAndThenLabelled) {
+TEST_F(SimulatedShortage, PageableMemoryIsUsedOnlyIfAskedForAndThenLabelled) {
   settings().most_pinned_bytes = 16_MiB;
   {
     Pool strict;
@@ -162,7 +162,7 @@ TEST_F(SimulatedShortage, TryAllocateDoesNotQueueBehindAnUnpinThatWaitsForAKerne
   EXPECT_TRUE(unused.try_allocate(1));
   const Buffer first_in_slab = pool.allocate(100_KiB);
   ASSERT_EQ(pinledger_try_alloc_aligned(pool.handle(), 100_KiB, 2_MiB, 0, &block), PINLEDGER_OK);
-  EXPECT_EQ(os::address_of(block) % 2_MiB, 0);
+  EXPECT_EQ(address_of(block) % 2_MiB, 0);
   pool.free(block);
 }
 
@@ -202,7 +202,7 @@ TEST_F(SimulatedShortage, WithNoGpuTheErrorSaysWhatToDo) {
   EXPECT_TRUE(books_balance(lenient));
 }
 
-TEST_F(SimulatedShortage, Scenario19LargeGrowthComesInSlabsSoOtherThreadsGetTheirTurn) {
+TEST_F(SimulatedShortage, LargeGrowthComesInSlabsSoOtherThreadsGetTheirTurn) {
   select_gpu(0);
   const OwnStream stream;
   const Kernel kernel(stream);
@@ -221,7 +221,7 @@ TEST_F(SimulatedShortage, Scenario19LargeGrowthComesInSlabsSoOtherThreadsGetThei
     }
     grower.join();
     EXPECT_GT(stages.size(), 2) << "this thread worked between the pins";
-    for (const ledger::SlabRecord& slab : published().slabs) EXPECT_LE(slab.range.bytes, 64_MiB);
+    for (const ledger::SlabRow& slab : published().slabs) EXPECT_LE(slab.range.bytes, 64_MiB);
     if (backing == Backing::vmm) {
       EXPECT_EQ(pool.trim(), 512_MiB);
     }

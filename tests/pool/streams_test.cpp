@@ -43,7 +43,7 @@ TEST_F(Streams, ACopyBehindAKernelStillReadsTheFreedBlock) {
   }
 }
 
-TEST_F(Streams, Scenario10ABlockWaitsForBothOfItsStreams) {
+TEST_F(Streams, ABlockWaitsForBothOfItsStreams) {
   select_gpu(0);
   Pool pool;
   const std::array<OwnStream, 2> streams;
@@ -67,7 +67,7 @@ TEST_F(Streams, Scenario10ABlockWaitsForBothOfItsStreams) {
   }
 }
 
-TEST_F(Streams, Scenario4OneThreadFeedsEveryGpuWithoutWaiting) {
+TEST_F(Streams, OneThreadFeedsEveryGpuWithoutWaiting) {
   struct Lane {
     OwnStream stream;
     DeviceMemory device{1_MiB};
@@ -127,7 +127,7 @@ TEST_F(Streams, ABlockUsedOnOneThreadsDefaultStreamMayBeFreedByAnother) {
   EXPECT_TRUE(drains(pool));
 }
 
-TEST_F(Streams, Scenario9TheLastReferenceMayDieInAHostCallback) {
+TEST_F(Streams, TheLastReferenceMayDieInAHostCallback) {
   select_gpu(0);
   Pool pool;
   const OwnStream stream;

@@ -31,7 +31,7 @@ std::set<std::string> series_names(const std::string& scrape) {
     std::string name = line.substr(0, line.find_first_of("{ "));
     for (std::size_t end = 0; (end = line.find("=\"", end + 1)) != std::string::npos;) {
       const std::size_t begin = line.find_last_of("{,", end) + 1;
-      name += os::concat(" ", line.substr(begin, end - begin));
+      name += concat(" ", line.substr(begin, end - begin));
     }
     names.insert(name);
   }
@@ -90,7 +90,7 @@ TEST_F(Contract, EveryMetricKeepsItsNameAndLabelsAndIsInTheManual) {
   root_.write("proc/866/cgroup", "0::/\n");
   root_.write("proc/7/smaps", "1000-2000 rw-p 0 00:00 0\nRss: 4 kB\n");
   for (const char* name : {"max", "current"})
-    root_.write(os::concat("sys/fs/cgroup/memory.", name), "1");
+    root_.write(concat("sys/fs/cgroup/memory.", name), "1");
   root_.write("sys/fs/cgroup/memory.stat", "anon 1\n");
   root_.write("sys/fs/cgroup/memory.events", "oom_kill 0\n");
   const auto names =
@@ -99,8 +99,7 @@ TEST_F(Contract, EveryMetricKeepsItsNameAndLabelsAndIsInTheManual) {
 
   const std::string manual = os::read_file(PINLEDGER_SOURCE_DIR "/docs/metrics.md").value();
   for (const std::string& name : names) {
-    EXPECT_TRUE(manual.find(os::concat("`", name.substr(0, name.find(' ')), "`")) !=
-                std::string::npos)
+    EXPECT_TRUE(manual.find(concat("`", name.substr(0, name.find(' ')), "`")) != std::string::npos)
         << name;
   }
 }

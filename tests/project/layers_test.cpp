@@ -10,9 +10,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // Lowest first. The last part of each is how its headers are included.
-constexpr std::array<std::string_view, 10> kLayers{
-    "include/pinledger", "lib/os",    "lib/heap", "lib/driver", "lib/slab",
-    "lib/ledger",        "lib/audit", "lib/pool", "lib/watch",  "exporter"};
+constexpr std::array<std::string_view, 15> kLayers{
+    "include/pinledger", "lib/base",   "lib/os",    "lib/heap",    "lib/driver",
+    "lib/backing",       "lib/stream", "lib/slabs", "lib/profile", "lib/ledger",
+    "lib/pool",          "lib/api",    "lib/audit", "lib/watch",   "exporter"};
 
 std::vector<std::string> includes_of(const fs::path& file) {
   std::vector<std::string> includes;
@@ -29,7 +30,7 @@ bool may_include(std::size_t layer, const std::string& header) {
   if (header.starts_with("prometheus/") || header.starts_with("CLI/")) return name == "exporter";
   if (header.starts_with("cuda") || header.starts_with("cupti")) return name == "lib/watch";
   if (header.starts_with("boost/")) return layer > 0;
-  if (name == "lib/audit" && (header.starts_with("driver/") || header.starts_with("slab/"))) {
+  if (name == "lib/audit" && (header.starts_with("driver/") || header.starts_with("backing/"))) {
     return false;
   }
   return std::none_of(kLayers.begin() + layer + 1, kLayers.end(), [&](std::string_view above) {
@@ -44,7 +45,7 @@ bool is_adapter_for(const std::string& header, const std::string& file) {
 }
 
 TEST(Layers, TheRuleRefusesWhatItShould) {
-  EXPECT_TRUE(may_include(2, "os/range.hpp"));
+  EXPECT_TRUE(may_include(2, "base/range.hpp"));
   EXPECT_FALSE(may_include(2, "pool/core.hpp"));
   EXPECT_FALSE(may_include(0, "boost/crc.hpp"));
 }

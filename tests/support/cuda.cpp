@@ -6,8 +6,8 @@
 #include <array>
 #include <atomic>
 
+#include "base/range.hpp"
 #include "driver/driver.hpp"
-#include "os/range.hpp"
 #include "pinledger/error.hpp"
 #include "pinledger/units.hpp"
 
@@ -75,11 +75,11 @@ bool has_context(int device) {
 }
 
 driver::Stream legacy_stream() {
-  return static_cast<driver::Stream>(os::pointer_to(driver::kLegacyStream));
+  return static_cast<driver::Stream>(pointer_to(driver::kLegacyStream));
 }
 
 driver::Stream per_thread_stream() {
-  return static_cast<driver::Stream>(os::pointer_to(driver::kPerThreadStream));
+  return static_cast<driver::Stream>(pointer_to(driver::kPerThreadStream));
 }
 
 OwnStream::OwnStream() {
@@ -98,7 +98,7 @@ void OwnStream::call_back(std::function<void()> function) const {
 }
 
 Kernel::Kernel(driver::Stream stream) : flag_(new_flag()) {
-  must(cuda().cuStreamWaitValue32(stream, os::address_of(flag_), 1, 0));
+  must(cuda().cuStreamWaitValue32(stream, address_of(flag_), 1, 0));
 }
 
 void Kernel::end() const { std::atomic_ref(*flag_).store(1); }
@@ -110,12 +110,12 @@ DeviceMemory::DeviceMemory(std::size_t bytes) : bytes_(bytes) {
 DeviceMemory::~DeviceMemory() { cuda().cuMemFree(address_); }
 
 Result DeviceMemory::try_copy_from(const void* host, driver::Stream stream) const {
-  return cuda().cuMemcpyAsync(address_, os::address_of(host), bytes_, stream);
+  return cuda().cuMemcpyAsync(address_, address_of(host), bytes_, stream);
 }
 
 bool DeviceMemory::is_filled_with(char value, driver::Stream stream) const {
   std::vector<char> copy(bytes_, static_cast<char>(~value));
-  must(cuda().cuMemcpyAsync(os::address_of(copy.data()), address_, bytes_, stream));
+  must(cuda().cuMemcpyAsync(address_of(copy.data()), address_, bytes_, stream));
   must(cuda().cuStreamSynchronize(stream));
   return copy.front() == value && std::equal(copy.begin() + 1, copy.end(), copy.begin());
 }

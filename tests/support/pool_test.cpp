@@ -1,9 +1,9 @@
 #include "support/pool_test.hpp"
 
+#include "api/registry.hpp"
 #include "ledger/reader.hpp"
 #include "os/procfs.hpp"
 #include "pool/core.hpp"
-#include "pool/registry.hpp"
 
 namespace pinledger::test {
 

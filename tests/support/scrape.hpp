@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "os/text.hpp"
+#include "base/text.hpp"
 
 namespace pinledger::test {
 
@@ -15,7 +15,7 @@ inline std::optional<double> sum_of(std::string_view scrape, std::string_view me
                                     const std::vector<std::string>& labels = {}) {
   std::optional<double> sum;
   while (!scrape.empty()) {
-    const std::string_view line = os::take_until(scrape, '\n');
+    const std::string_view line = take_until(scrape, '\n');
     const auto has = [&](const auto& label) { return line.find(label) != std::string_view::npos; };
     if (line.substr(0, line.find_first_of("{ ")) == metric &&
         std::all_of(labels.begin(), labels.end(), has)) {
@@ -25,6 +25,6 @@ inline std::optional<double> sum_of(std::string_view scrape, std::string_view me
   return sum;
 }
 
-inline std::string pid_label(int pid) { return os::concat("pid=\"", pid, "\""); }
+inline std::string pid_label(int pid) { return concat("pid=\"", pid, "\""); }
 
 }  // namespace pinledger::test

@@ -11,15 +11,15 @@
 #include <span>
 #include <thread>
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 #include "test_driver/state.hpp"
 
 namespace test_driver {
 namespace {
 
-using pinledger::os::address_of;
-using pinledger::os::pointer_to;
-using pinledger::os::round_up;
+using pinledger::address_of;
+using pinledger::pointer_to;
+using pinledger::round_up;
 
 constexpr std::size_t kPage = 4096;
 constexpr std::size_t kHugePage = std::size_t{2} << 20U;
@@ -162,7 +162,7 @@ TEST_DRIVER_CALL(cuMemHostRegister, void* begin, std::size_t bytes, unsigned fla
   if (flags != kPortableAndMapped) misuse("memory that is not portable and mapped");
   const Pinning pinning(lock);
   for (const auto& [at, pin] : state().pins) {
-    if (pinledger::os::Range{at, pin.bytes}.overlap({address_of(begin), bytes}) > 0) {
+    if (pinledger::Range{at, pin.bytes}.overlap({address_of(begin), bytes}) > 0) {
       return kAlreadyRegistered;
     }
   }

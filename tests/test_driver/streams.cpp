@@ -4,7 +4,7 @@
 #include <cstring>
 #include <thread>
 
-#include "os/range.hpp"
+#include "base/range.hpp"
 #include "test_driver/state.hpp"
 
 namespace test_driver {
@@ -16,8 +16,8 @@ void pause(Lock& lock) {
   lock.lock();
 }
 
-using pinledger::os::address_of;
-using pinledger::os::pointer_to;
+using pinledger::address_of;
+using pinledger::pointer_to;
 
 constexpr int kCaptureFailed = 2;
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <pinledger/stats.hpp>
+
+namespace pinledger::profile {
+
+inline constexpr std::size_t kMostTags = 1024;
+inline constexpr std::size_t kLongestName = 127;
+
+/// A pool's tags. They are never removed. Thread-safe.
+class TagTable {
+ public:
+  TagTable();
+
+  /// Once long-lived, a tag stays so. Throws Error(INVALID_ARGUMENT).
+  std::uint32_t intern(std::string_view name, bool long_lived);
+
+  [[nodiscard]] bool contains(std::uint32_t tag) const noexcept {
+    return tag < count_.load(std::memory_order_relaxed);
+  }
+  [[nodiscard]] std::string name(std::uint32_t tag) const;
+
+  /// By tag, with the figures at zero.
+  [[nodiscard]] std::vector<TagStats> list() const;
+  [[nodiscard]] std::uint64_t overflowed() const noexcept { return overflowed_; }
+
+ private:
+  std::uint32_t find_or_add(std::string_view name);
+
+  std::atomic<std::uint32_t> count_{0};
+  std::atomic<std::uint64_t> overflowed_{0};
+  mutable std::mutex mutex_;
+  std::vector<TagStats> tags_;
+  std::map<std::string, std::uint32_t, std::less<>> by_name_;
+};
+
+}  // namespace pinledger::profile

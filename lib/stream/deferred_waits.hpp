@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+
+#include "stream/fence_lane.hpp"
+
+namespace pinledger::stream {
+
+/// The waits for which no event could be recorded at the free: in a host callback, during a
+/// capture, or after an error. By now the stream may have been destroyed, and the driver crashes on
+/// such a handle. So they get their event when the program next shows us that stream. Thread-safe.
+class DeferredWaits {
+ public:
+  /// Takes a list.
+  void add(Wait* waits) noexcept;
+
+  /// Removes the list for one stream.
+  [[nodiscard]] Wait* take(driver::Id stream) noexcept;
+
+  /// Ends them all by waiting for the work queued in their contexts, which can freeze the process
+  /// as an unpin does. Those whose context fails stay.
+  void settle();
+
+  /// A block that waits for two streams counts twice.
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+
+  /// Counts the waits that another thread is settling as if they were events.
+  void add_progress(FenceLane::Progress& total) const noexcept;
+
+ private:
+  Wait* take_all() noexcept;
+  Wait* uncount(Wait* waits) noexcept;
+
+  Relaxed<std::size_t> bytes_;
+  std::atomic<std::uint64_t> threads_settling_{0};
+  std::atomic<std::uint64_t> settled_{0};
+  ShortLock lock_;
+  Wait* unsorted_ = nullptr;  // adding must not allocate
+  std::map<driver::Id, Wait*> by_stream_;
+};
+
+}  // namespace pinledger::stream

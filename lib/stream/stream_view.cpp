@@ -1,0 +1,79 @@
+#include "stream/stream_view.hpp"
+
+#include "base/range.hpp"
+#include "os/exit.hpp"
+
+namespace pinledger::stream {
+namespace {
+
+using State = StreamView::State;
+
+/// False where the driver won't answer just now.
+bool answered(driver::Result result, const char* call) {
+  if (result == driver::kSuccess) [[likely]]
+    return true;
+  if (result == driver::kNotPermitted || result == driver::kCaptureImplicit ||
+      result == driver::kDeinitialized) {
+    return false;
+  }
+  driver::fail(result, call);
+}
+
+/// A default stream's context must be current, and in `stream`.
+StreamView inspect_in_place(const driver::Api& calls, StreamRef stream) {
+  // This comes first, since most other questions about a capturing stream end its capture.
+  int capture = driver::kNotCapturing;
+  if (!answered(calls.cuStreamIsCapturing(stream.handle, &capture), "cuStreamIsCapturing") ||
+      capture != driver::kNotCapturing) {
+    return {capture == driver::kCapturing ? State::capturing : State::unrecordable, stream};
+  }
+  if (!answered(calls.cuStreamGetId(stream.handle, &stream.id), "cuStreamGetId")) {
+    return {State::unrecordable, stream};
+  }
+  if (!stream.is_default()) {
+    driver::ContextRef context;
+    if (!answered(calls.cuStreamGetCtx(stream.handle, &context.handle), "cuStreamGetCtx") ||
+        !answered(calls.cuCtxGetId(context.handle, &context.id), "cuCtxGetId")) {
+      return {State::unrecordable, stream};
+    }
+    stream.context = context;
+  }
+  return {State::recordable, stream};
+}
+
+}  // namespace
+
+driver::Stream legacy_stream() {
+  return static_cast<driver::Stream>(pointer_to(driver::kLegacyStream));
+}
+
+StreamScope::StreamScope(const driver::Api& calls, const StreamRef& stream) {
+  if (!stream.is_default()) return;
+  driver::Context current = nullptr;
+  calls.cuCtxGetCurrent(&current);
+  if (current != stream.context.handle) current_.emplace(calls, stream.context.handle);
+}
+
+StreamView inspect(const driver::Api& calls, driver::Stream stream, driver::ContextRef owner) {
+  StreamRef ref{.handle = stream, .context = {}};
+  if (os::exiting()) return {State::unrecordable, ref};
+  if (!ref.is_default()) return inspect_in_place(calls, ref);
+
+  driver::ContextRef context;
+  driver::Result result = calls.cuCtxGetCurrent(&context.handle);
+  if (result == driver::kNotInitialized) return {State::idle, ref};
+  if (!answered(result, "cuCtxGetCurrent")) return {State::unrecordable, ref};
+  if (context.handle == nullptr) {
+    if (owner.handle == nullptr) return {State::idle, ref};
+    context.handle = owner.handle;
+    ref.handle = legacy_stream();
+  }
+  result = calls.cuCtxGetId(context.handle, &context.id);
+  if (result == driver::kContextDestroyed) return {State::idle, ref};
+  if (!answered(result, "cuCtxGetId")) return {State::unrecordable, ref};
+  ref.context = context;
+  const StreamScope scope(calls, ref);
+  return inspect_in_place(calls, ref);
+}
+
+}  // namespace pinledger::stream
