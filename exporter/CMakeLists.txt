@@ -16,6 +16,8 @@ set_target_properties(pinledger_command PROPERTIES OUTPUT_NAME pinledger)
 target_link_libraries(pinledger_command PRIVATE pinledger_exporter CLI11::CLI11 fmt::fmt
                                                 nlohmann_json::nlohmann_json ${PINLEDGER_LIBDW})
 
+add_subdirectory(embedded)
+
 include(${PROJECT_SOURCE_DIR}/cmake/cuda_toolkit.cmake)
 add_subdirectory(${PROJECT_SOURCE_DIR}/lib/watch watch)
 if(TARGET pinledger_watch)

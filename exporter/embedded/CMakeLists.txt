@@ -1,6 +1,4 @@
 # A library of its own, so that libpinledger needs no prometheus-cpp.
-find_package(prometheus-cpp CONFIG REQUIRED)
-
 add_library(pinledger_prometheus SHARED collector.cpp)
 add_library(pinledger::prometheus ALIAS pinledger_prometheus)
 target_link_libraries(pinledger_prometheus PUBLIC prometheus-cpp::core PRIVATE pinledger_exporter)
