@@ -1,4 +1,4 @@
-"""Makes the rule file and the dashboards, and runs them on a real Prometheus."""
+"""Makes the rule file and the dashboards."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-# What dashboards/monitoring/stack.py runs. Sourced after setup.sh.
+# What tests/dashboards/rig/stack.py runs. Sourced after setup.sh.
 
 install_prometheus_and_alertmanager() {
   unpack_program prometheus prometheus

@@ -13,9 +13,9 @@ from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from monitoring.programs import MiB, Program
-from monitoring.stack import Stack, fetch, serving
 from project import BUILD, RULES, dashboards, panels_of
+from rig.programs import MiB, Program
+from rig.stack import Stack, fetch, serving
 
 RANKS = 8
 MINUTES = 4

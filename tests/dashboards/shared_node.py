@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from monitoring.programs import MiB, Program
-from monitoring.stack import fetch, serving, wait_for
 from project import BUILD, DASHBOARDS, output_of
+from rig.programs import MiB, Program
+from rig.stack import fetch, serving, wait_for
 
 SHM = Path("/dev/shm")
 OWN_SHM = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "-"]

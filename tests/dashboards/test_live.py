@@ -6,10 +6,10 @@ import time
 import unittest
 from contextlib import closing
 
-from monitoring.programs import Programs
-from monitoring.stack import running_stack
-from monitoring.story import our_alerts, work_until
 from project import BUILD, dashboards, panels_of, rule_groups
+from rig.programs import Programs
+from rig.stack import running_stack
+from rig.story import our_alerts, work_until
 
 NODES_PID_NAMESPACE = "pid:[4026531836]"
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from monitoring.programs import Programs
-from monitoring.stack import Stack, wait_for
+from rig.programs import Programs
+from rig.stack import Stack, wait_for
 
 EXPECTED = {"PinledgerMemoryUnreleased", "PinledgerTagLeaking"}
 

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Shows two leaks raising their alerts, through a real Prometheus and Alertmanager."""
 
 import argparse
@@ -7,9 +6,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from monitoring.programs import LEAK_MIB_PER_SECOND, Programs
-from monitoring.stack import Stack, running_stack
-from monitoring.story import our_alerts, work_until
+from rig.programs import LEAK_MIB_PER_SECOND, Programs
+from rig.stack import Stack, running_stack
+from rig.story import our_alerts, work_until
 
 
 def show(stack: Stack, programs: Programs) -> int:

@@ -1,0 +1,1 @@
+"""Runs leaking programs under a real Prometheus, for the tests and for `scripts/demo --alerts`."""
