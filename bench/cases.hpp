@@ -34,7 +34,8 @@ double time_of(Work&& work) {
 void add_warm_cases(const Subjects& subjects);
 void add_cold_cases(const Subjects& subjects);
 void add_scaling_cases();
-/// Throws if a file is not a trace.
-void add_replay_cases(const Subjects& subjects, const std::vector<std::string>& paths);
+/// Throws if a file is not a trace. name_traces explains `merge_seeds`.
+void add_replay_cases(const Subjects& subjects, const std::vector<std::string>& paths,
+                      bool merge_seeds);
 
 }  // namespace bench

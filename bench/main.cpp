@@ -21,7 +21,8 @@ void add_peer(const std::string& path, Subjects& subjects) {
   reinterpret_cast<void (*)(Subjects&)>(add)(subjects);
 }
 
-void add_cases(const std::vector<std::string>& peers, const std::vector<std::string>& traces) {
+void add_cases(const std::vector<std::string>& peers, const std::vector<std::string>& traces,
+               bool merge_seeds) {
   Subjects subjects;
 #ifdef PINLEDGER_HAVE_CUDA
   if (const auto gpu = open_gpu()) {
@@ -34,7 +35,7 @@ void add_cases(const std::vector<std::string>& peers, const std::vector<std::str
   for (const std::string& peer : peers) add_peer(peer, subjects);
   subjects.insert(subjects.end(), {pinledger_subject("pageable"), malloc_subject()});
 
-  add_replay_cases(subjects, traces);
+  add_replay_cases(subjects, traces, merge_seeds);
   if (!has_gpu) std::cout << "No GPU, so nothing is pinned. ";
   if (!traces.empty()) return;
   add_warm_cases(subjects);
@@ -53,10 +54,12 @@ int run(int argc, char** argv) {
   CLI::App app("Measures pinledger beside its peers, in one run.");
   std::string filter = ".";
   int repetitions = 5;
+  bool merge_seeds = false;
   std::vector<std::string> traces;
   std::vector<std::string> peers;
   app.add_option("TRACE", traces, "Replay these CSV files (op,id,bytes), and nothing else")
       ->check(CLI::ExistingFile);
+  app.add_flag("--merge-seeds", merge_seeds, "Show NAME.1.csv, NAME.2.csv and so on as one trace");
   app.add_option("--peer", peers, "A library with a further allocator")->allow_extra_args(false);
   app.add_option("--filter", filter, "Only the benchmarks whose CASE/SUBJECT matches this regex");
   app.add_option("--repetitions", repetitions)->check(CLI::Range(1, 1000))->capture_default_str();
@@ -71,7 +74,7 @@ int run(int argc, char** argv) {
   int count = static_cast<int>(pointers.size());
   benchmark::Initialize(&count, pointers.data());
 
-  add_cases(peers, traces);
+  add_cases(peers, traces, merge_seeds);
   RatioReporter reporter;
   return benchmark::RunSpecifiedBenchmarks(&reporter) == 0 || reporter.saw_error() ? 1 : 0;
 }

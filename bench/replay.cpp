@@ -5,6 +5,7 @@
 
 #include "bench/cases.hpp"
 #include "bench/trace.hpp"
+#include "bench/trace_names.hpp"
 
 namespace bench {
 namespace {
@@ -47,14 +48,14 @@ void replay(const Trace& trace, Allocator& allocator, benchmark::UserCounters& f
 
 }  // namespace
 
-void add_replay_cases(const Subjects& subjects, const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) {
-    const auto trace = std::make_shared<const Trace>(load(path));
-    // Files such as loader.1.csv and loader.2.csv are samples of one case.
-    const std::string name = std::filesystem::path(path).filename();
+void add_replay_cases(const Subjects& subjects, const std::vector<std::string>& paths,
+                      bool merge_seeds) {
+  const std::vector<std::string> names = name_traces(paths, merge_seeds);
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    const auto trace = std::make_shared<const Trace>(load(paths[index]));
     for (const Subject& subject : subjects) {
       if (!subject.is_pool) continue;
-      add_once("trace " + name.substr(0, name.find('.', 1)), subject.name,
+      add_once("trace " + names[index], subject.name,
                [=](auto& figures) { replay(*trace, *subject.make(), figures); });
     }
   }

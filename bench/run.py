@@ -76,7 +76,8 @@ def main() -> int:
         if "calls" in options.parts:
             commands.append([*bench, "--repetitions", str(options.repetitions)])
         if "traces" in options.parts:
-            commands.append([*bench, "--repetitions", "1", *make_traces(folder, options.seeds)])
+            traces = make_traces(folder, options.seeds)
+            commands.append([*bench, "--repetitions", "1", "--merge-seeds", *traces])
         if "scrape" in options.parts:
             commands.append([sys.executable, str(HERE / "scrape.py"), str(options.build)])
         if "frameworks" in options.parts and "--peer" in bench:

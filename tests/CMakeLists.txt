@@ -73,7 +73,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cpp slabs/*_test.cpp
      profile/*_test.cpp ledger/*_test.cpp api/*_test.cpp audit/*_test.cpp exporter/*_test.cpp
      project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
-add_executable(host_tests ${sources})
+add_executable(host_tests ${sources} ../bench/trace_names.cpp)
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)
 target_compile_definitions(host_tests PRIVATE PINLEDGER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
