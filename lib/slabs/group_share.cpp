@@ -4,33 +4,30 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <thread>
 
 #include <pinledger/error.hpp>
 
 #include "base/cleanup.hpp"
 #include "base/text.hpp"
 #include "os/file_lock.hpp"
-#include "os/system.hpp"
 
 namespace pinledger::slabs {
 namespace {
 
 /// Every member has a shared lock here, so only the last can make its lock exclusive.
 constexpr Range kMembership{0, 1};
-constexpr std::size_t kLargestBudget = std::size_t{1} << 62U;
 
-/// Of a length that differs between processes, so that two which collided don't again.
-void pause_briefly() {
-  const auto noise = os::Clock::now().time_since_epoch().count() + ::getpid() * 7919L;
-  std::this_thread::sleep_for(std::chrono::microseconds(50 + noise % 500));
-}
+struct Taking {
+  std::mutex mutex;
+};
 
 }  // namespace
 
 GroupShare::GroupShare(const std::string& folder, const std::string& group, std::size_t budget)
     : path_(os::absolute(concat(folder, "/pinledger-group.", ::geteuid(), ".", group))),
-      offsets_{kMembership.end(), std::min(budget, kLargestBudget)} {
+      offsets_{kMembership.end(),
+               round_down(std::min(budget, GroupMirror::kLargestBudget), GroupMirror::kUnit)},
+      mirror_(folder, group, offsets_.begin) {
   const auto fail = [&](std::string_view reason) {
     throw Error(PINLEDGER_SYSTEM_ERROR, concat("can't join group ", in_quotes(group), " through ",
                                                in_quotes(path_), ": ", reason));
@@ -49,12 +46,15 @@ GroupShare::GroupShare(const std::string& folder, const std::string& group, std:
     if (os::try_lock(file, kMembership, os::Lock::shared)) {
       if (const auto named = os::status_of(path_); named && named->id == opened->id) return;
     }
-    pause_briefly();
+    os::pause_after_collision();
   }
   fail("it can't be locked");
 }
 
-GroupShare::~GroupShare() { leave(); }
+GroupShare::~GroupShare() {
+  for (const Range& range : held_) mirror_.let_go(range);
+  leave();
+}
 
 void GroupShare::leave() const noexcept {
   const os::File& file = file_->file();
@@ -66,6 +66,8 @@ void GroupShare::leave() const noexcept {
 }
 
 std::size_t GroupShare::take(std::size_t bytes) {
+  // The mirror shows a race between processes, but not one between two pools of this process.
+  const std::lock_guard one_pool_at_a_time(process_local<Taking>().mutex);
   constexpr int kMostTries = 4;
   for (int tries = 1;; ++tries) {
     const std::size_t taken = take_up_to(bytes);
@@ -73,12 +75,11 @@ std::size_t GroupShare::take(std::size_t bytes) {
     give_back(taken);
     if (taken == 0 || tries == kMostTries) return bytes - taken;
     // Two members may each have held a part of what would do for one.
-    pause_briefly();
+    os::pause_after_collision();
   }
 }
 
 std::size_t GroupShare::take_up_to(std::size_t bytes) {
-  const os::File& file = file_->file();
   std::size_t taken = 0;
   Cleanup undo([&] { give_back(taken); });
   for (Address at = offsets_.begin; taken < bytes;) {
@@ -88,7 +89,8 @@ std::size_t GroupShare::take_up_to(std::size_t bytes) {
     at = wanted.begin;
     held_.reserve(held_.size() + 1);
     while (at == wanted.begin) {
-      if (os::try_lock(file, wanted, os::Lock::exclusive)) {
+      const std::optional<Range> other = try_hold(wanted);
+      if (!other) {
         const bool continues = !held_.empty() && held_.back().end() == wanted.begin;
         if (!continues) held_.push_back({wanted.begin, 0});
         held_.back().bytes += wanted.bytes;
@@ -96,18 +98,28 @@ std::size_t GroupShare::take_up_to(std::size_t bytes) {
         at = wanted.end();
         break;
       }
-      const auto other =
-          errno == EAGAIN || errno == EACCES ? os::find_lock(file, wanted) : std::nullopt;
-      if (!other) {
-        throw Error(PINLEDGER_SYSTEM_ERROR,
-                    concat("can't lock ", in_quotes(path_), ": ", describe_errno(errno)));
-      }
       if (other->contains(at)) at = other->end();
       if (other->begin > at) wanted.bytes = other->begin - at;
     }
   }
   undo.cancel();
   return taken;
+}
+
+/// Absent on success. Otherwise the range of a member that is in the way, or an empty range if that
+/// member has just let go.
+std::optional<Range> GroupShare::try_hold(Range wanted) {
+  const os::File& file = file_->file();
+  if (os::try_lock(file, wanted, os::Lock::exclusive)) {
+    const auto other = mirror_.try_hold(wanted);
+    if (other) os::try_lock(file, wanted, os::Lock::none);
+    return other;
+  }
+  if (errno == EAGAIN || errno == EACCES) {
+    if (const auto other = os::find_lock(file, wanted)) return other;
+  }
+  throw Error(PINLEDGER_SYSTEM_ERROR,
+              concat("can't lock ", in_quotes(path_), ": ", describe_errno(errno)));
 }
 
 /// The kernel would let us lock our own ranges again, so they must be stepped over.
@@ -127,6 +139,7 @@ void GroupShare::give_back(std::size_t bytes) noexcept {
     const std::size_t part = std::min(bytes, last.bytes);
     last.bytes -= part;
     bytes -= part;
+    mirror_.let_go({last.end(), part});
     os::try_lock(file_->file(), {last.end(), part}, os::Lock::none);
     if (last.bytes == 0) held_.pop_back();
   }

@@ -1,4 +1,6 @@
 // One budget for the ranks of a job.
+#include <unistd.h>
+
 #include <csignal>
 #include <list>
 
@@ -20,6 +22,7 @@ class Group : public AnyDriverTest {
     return rank;
   }
 
+  TempDir moved_;
   std::list<Child> ranks_;
   std::string allocate_64_ = concat("alloc ", 64_MiB);
 };
@@ -61,6 +64,37 @@ TEST_F(Group, AForkedChildDoesNotKeepItsParentsShare) {
   EXPECT_THAT(add_rank().ask(allocate_64_), StartsWith("over_budget"));
   pool.reset();
   EXPECT_EQ(ranks_.back().ask(allocate_64_), "ok");
+}
+
+TEST_F(Group, KeepsOneBudgetWhenItsFileOrItsFolderIsRemoved) {
+  Child& first = add_rank();
+  for (int block = 0; block < 2; ++block) ASSERT_EQ(first.ask(allocate_64_), "ok");
+  first.signal(SIGSTOP);
+  for (const std::string& name : ledgers_.files()) std::filesystem::remove(ledgers_.path(name));
+  const Child& second = add_rank();
+  EXPECT_THAT(second.ask(concat("alloc ", 192_MiB)), StartsWith("over_budget"));
+  EXPECT_EQ(second.ask(allocate_64_), "ok");
+
+  std::filesystem::rename(ledgers_.path(), moved_.path("old"));
+  std::filesystem::create_directory(ledgers_.path());
+  const Child& third = add_rank();
+  EXPECT_EQ(third.ask(allocate_64_), "ok");
+  first.signal(SIGCONT);
+  for (const Child& rank : ranks_) EXPECT_THAT(rank.ask(allocate_64_), StartsWith("over_budget"));
+  first.signal(SIGKILL);
+  first.finish();
+  EXPECT_EQ(third.ask(concat("alloc ", 128_MiB)), "ok");
+}
+
+TEST_F(Group, PoolsOfOneProcessKeepOneBudgetWithoutTheFileAndOtherGroupsTheirOwn) {
+  Pool first = Pool::from_string("backing=pageable, group=job, group_budget=16M");
+  const Buffer all = first.allocate(16_MiB);
+  ASSERT_TRUE(
+      std::filesystem::remove(ledgers_.path(concat("pinledger-group.", geteuid(), ".job"))));
+  Pool second = Pool::from_string("backing=pageable, group=job, group_budget=16M");
+  EXPECT_THAT(allocation_error(second, 4_MiB), StartsWith("over_budget"));
+  Pool other = Pool::from_string("backing=pageable, group=other, group_budget=16M");
+  EXPECT_EQ(allocation_error(other, 16_MiB), "no error");
 }
 
 TEST_F(Group, TheLastMemberRemovesItsFile) {
