@@ -21,6 +21,12 @@ constexpr Metric kCudaProcesses{"pinledger_node_cuda_processes", "Processes with
 constexpr Metric kMemory{"pinledger_node_memory_bytes", "The node's RAM."};
 constexpr Metric kAvailable{"pinledger_node_available_bytes",
                             "The RAM that could be had without swapping."};
+constexpr Metric kHugetlb{"pinledger_node_hugetlb_bytes",
+                          "The RAM that is set aside as hugetlb pages, in use or not."};
+constexpr Metric kNumaMemory{"pinledger_numa_memory_bytes",
+                             "The RAM of NUMA nodes to which a CUDA process is bound."};
+constexpr Metric kNumaRoom{"pinledger_numa_room_bytes",
+                           "What can still be pinned on those NUMA nodes."};
 constexpr Metric kForbidden{
     "pinledger_unreadable_processes",
     "Processes that may use CUDA, and whose maps the exporter may not read."};
@@ -67,6 +73,11 @@ void collect_node(const audit::Survey& survey, std::uint64_t ledgers_removed, Fa
   }
   out.add(kMemory, {}, survey.node.limit);
   out.add(kAvailable, {}, survey.node.room);
+  out.add(kHugetlb, {}, survey.node.hugetlb);
+  for (const audit::NumaBinding& binding : survey.numa_bindings) {
+    out.add(kNumaMemory, {{"numa_nodes", binding.nodes}}, binding.limit.bytes);
+    out.add(kNumaRoom, {{"numa_nodes", binding.nodes}}, binding.limit.room);
+  }
 
   out.add(kBuild, {{"version", PINLEDGER_VERSION}}, 1);
   out.add(kReadable, {{"source", "ledger_folder"}}, survey.folder_readable);

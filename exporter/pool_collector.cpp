@@ -7,6 +7,9 @@ constexpr Metric kReserved{"pinledger_reserved_bytes",
                            "Memory in the pool's slabs, by the ledger."};
 constexpr Metric kStates{"pinledger_pool_bytes",
                          "Reserved memory by state. Live is what callers asked for."};
+constexpr Metric kInherited{"pinledger_inherited_bytes",
+                            "The free memory that the pool can't release, since a forked child "
+                            "maps it too."};
 constexpr Metric kSlabs{"pinledger_slabs", "Slabs and pinned ranges in the pool."};
 constexpr Metric kPeakReserved{"pinledger_peak_reserved_bytes",
                                "The most memory that the pool has had reserved."};
@@ -48,6 +51,7 @@ void collect_pool(const ledger::Books& books, const Labels& labels, Families& ou
   out.add(kStates, labels + Labels{{"state", "padding"}}, stats.padding_bytes);
   out.add(kStates, labels + Labels{{"state", "pending"}}, stats.pending_bytes);
   out.add(kStates, labels + Labels{{"state", "free"}}, stats.free_bytes);
+  out.add(kInherited, labels, books.pool.inherited_bytes);
   out.add(kSlabs, labels, stats.slabs);
   out.add(kPeakReserved, labels, stats.peak_reserved_bytes);
   out.add(kPeakLive, labels, stats.peak_live_bytes);

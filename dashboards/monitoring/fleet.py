@@ -104,7 +104,7 @@ def _leaks() -> list[list[Json]]:
 def _limits() -> list[list[Json]]:
     fullest = graph(
         "The fullest of each kind of limit",
-        "Free slabs and reclaimable cache count as room.",
+        "Reclaimable cache counts as room, and so do free slabs that no forked child maps.",
         {"{{limit}}": f"max by (limit) (instance:pinledger_used:max_ratio{{{NODES}}})"},
         unit="percentunit",
     )

@@ -93,12 +93,13 @@ def _leaks() -> list[list[Json]]:
 def _limits() -> list[list[Json]]:
     used = graph(
         "Use of budgets and limits",
-        "The fullest of each kind. Free slabs and reclaimable cache count as room.",
+        "The fullest of each kind. Reclaimable cache counts as room, and so do free slabs that no "
+        "forked child maps.",
         {
             "{{limit}} {{pool}}{{group}}": "max by (limit, pool, group) "
             f'(limit:pinledger_used:ratio{{{WORKLOAD}, limit!="cgroup"}} '
             f'or limit:pinledger_used:ratio{{{NODE}, limit="cgroup"}} {ITS_CGROUPS})',
-            "node": f'limit:pinledger_used:ratio{{{NODE}, limit="node"}}',
+            "{{limit}} {{numa_nodes}}": f'limit:pinledger_used:ratio{{{NODE}, limit=~"node|numa"}}',
         },
         unit="percentunit",
     )

@@ -62,6 +62,7 @@ Json convert(const audit::Subject& subject, const ledger::Books& books, Symboliz
        {"padding_bytes", stats.padding_bytes},
        {"pending_bytes", stats.pending_bytes},
        {"free_bytes", stats.free_bytes},
+       {"inherited_bytes", books.pool.inherited_bytes},
        {"unreleased_bytes", stats.unreleased_bytes},
        {"omitted_sites", books.pool.omitted_sites},
        {"omitted_slabs", books.pool.omitted_slabs},
@@ -116,7 +117,15 @@ Json convert(const audit::CgroupBooks& cgroup) {
                  {"shared_bytes", cgroup.shared},
                  {"anonymous_bytes", cgroup.anonymous},
                  {"cache_bytes", cgroup.cache},
+                 {"hugetlb_bytes", cgroup.hugetlb},
                  {"oom_kills", cgroup.oom_kills}});
+}
+
+Json convert(const audit::NumaBinding& binding) {
+  Json json = object({{"numa_nodes", binding.nodes}},
+                     {{"limit_bytes", binding.limit.bytes}, {"room_bytes", binding.limit.room}});
+  json["pids"] = binding.pids;
+  return json;
 }
 
 Json convert(const ledger::Moment& moment) {
@@ -171,6 +180,8 @@ std::string to_json(const NodeReport& report, Symbolizer& symbolizer) {
   }
   json["cgroups"] =
       array(report.survey.cgroups, [](const auto& cgroup) { return convert(cgroup); });
+  json["numa_bindings"] =
+      array(report.survey.numa_bindings, [](const auto& binding) { return convert(binding); });
   json["processes"] = array(report.survey.processes, [&](const audit::Process& process) {
     return convert(process, report.residency, symbolizer);
   });

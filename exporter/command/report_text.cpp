@@ -121,14 +121,15 @@ Row row_of(const audit::Process& process, const audit::ResidencyCache& residency
 
 std::string cgroup_table(const audit::Survey& survey) {
   if (survey.cgroups.empty()) return {};
-  std::vector<Row> rows{{"LIMIT", "PINNED", "SHARED", "ANONYMOUS", "CACHE", "OOM KILLS", "CGROUP"}};
+  std::vector<Row> rows{
+      {"LIMIT", "ROOM", "PINNED", "SHARED", "ANONYMOUS", "CACHE", "OOM KILLS", "CGROUP"}};
   for (const audit::CgroupBooks& cgroup : survey.cgroups) {
-    rows.push_back({size_cell(cgroup.limit), size_cell(cgroup.pinned), size_cell(cgroup.shared),
-                    size_cell(cgroup.anonymous), size_cell(cgroup.cache),
+    rows.push_back({size_cell(cgroup.limit), size_cell(cgroup.room), size_cell(cgroup.pinned),
+                    size_cell(cgroup.shared), size_cell(cgroup.anonymous), size_cell(cgroup.cache),
                     cgroup.oom_kills ? std::to_string(*cgroup.oom_kills) : "-",
                     printable(cgroup.name)});
   }
-  return paragraph(lay_out(rows, ">>>>>><"));
+  return paragraph(lay_out(rows, ">>>>>>><"));
 }
 
 }  // namespace

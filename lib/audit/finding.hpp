@@ -60,6 +60,8 @@ void examine_pool(const Subject& subject, const ledger::Books& books, Findings& 
 /// What the books of `pinledger run` show.
 void examine_watch(const Subject& subject, const ledger::Books& books, bool has_ended,
                    Findings& findings);
+/// Which memory limits are nearly reached, and what fills them.
+void examine_limits(const std::vector<Survey>& looks, const os::System& system, Findings& findings);
 /// `looks` are one or more surveys of one node, oldest first. The last has its sites.
 Findings examine_node(const std::vector<Survey>& looks, const os::System& system);
 

@@ -2,7 +2,6 @@
 #include "audit/finding.hpp"
 #include "base/text.hpp"
 #include "ledger/watch_tags.hpp"
-#include "os/cgroup.hpp"
 
 namespace pinledger::audit {
 namespace {
@@ -93,78 +92,6 @@ void examine_pins(const std::vector<Survey>& looks, Findings& findings) {
                        "reloading the driver or a reboot frees them."});
 }
 
-/// The processes under a limit with the most ordinary memory. Workers need not use CUDA.
-std::vector<std::string> largest_members(const CgroupBooks& cgroup,
-                                         const std::vector<Survey>& looks,
-                                         const os::System& system) {
-  std::vector<ProcessSample> everyone = looks.back().everyone;
-  std::stable_sort(everyone.begin(), everyone.end(), [](const auto& a, const auto& b) {
-    return a.anonymous_bytes > b.anonymous_bytes;
-  });
-  const os::CgroupFinder finder(system);
-  std::vector<std::string> lines;
-  for (const ProcessSample& process : everyone) {
-    if (lines.size() == 3 || !process.anonymous_bytes) break;
-    const auto chain = finder.memory_cgroups(process.pid);
-    if (!cgroup.name.empty() && std::none_of(chain.begin(), chain.end(), [&](const auto& link) {
-          return link.name == cgroup.name;
-        })) {
-      continue;
-    }
-    const std::string name = os::Procfs(system.procfs).process_name(process.pid).value_or("");
-    lines.push_back(concat(printable(name), " (pid ", process.pid, ") has ",
-                           format_bytes(*process.anonymous_bytes), " of anonymous memory"));
-    for (const ProcessSample& then : looks.front().everyone) {
-      if (then.pid != process.pid || !then.anonymous_bytes ||
-          then.anonymous_bytes >= process.anonymous_bytes)
-        continue;
-      lines.back() +=
-          concat(", which grew by ", format_bytes(*process.anonymous_bytes - *then.anonymous_bytes),
-                 " during this report");
-    }
-  }
-  return lines;
-}
-
-/// One with no name stands for the node.
-void examine_limit(const CgroupBooks& cgroup, const std::vector<Survey>& looks,
-                   const os::System& system, Findings& findings) {
-  const std::uint64_t kills = cgroup.oom_kills.value_or(0);
-  const bool is_near = cgroup.limit && cgroup.room && *cgroup.room < *cgroup.limit / 10;
-  if (!is_near && kills == 0) return;
-  const std::string where = cgroup.name.empty() ? "The node"
-                                                : concat("Cgroup ", printable(cgroup.name), " (",
-                                                         printable(cgroup.workload), ")");
-  Finding finding{.kind = "memory_limit",
-                  .severity = is_near ? Severity::problem : Severity::notice,
-                  .bytes = is_near ? *cgroup.limit - *cgroup.room : 0,
-                  .summary = is_near ? concat(where, " has only ", format_bytes(*cgroup.room),
-                                              " left of ", format_bytes(*cgroup.limit))
-                                     : where + " has run out of memory before",
-                  .advice = "Lower the budgets of its pools, or raise the limit."};
-  if (kills > 0) finding.evidence.push_back("The OOM killer has struck " + counted(kills, "time"));
-  if (cgroup.anonymous && cgroup.shared) {
-    finding.evidence.push_back(concat("Pinned ", format_bytes(cgroup.pinned), ", anonymous ",
-                                      format_bytes(*cgroup.anonymous), ", other shared ",
-                                      format_bytes(*cgroup.shared)));
-    const bool anonymous = *cgroup.anonymous >= *cgroup.shared;
-    if (is_near && cgroup.pinned >= std::max(*cgroup.anonymous, *cgroup.shared)) {
-      finding.summary += ", and pinned memory is the largest part";
-    } else if (is_near) {
-      finding.summary +=
-          concat(". Pinned memory is not the cause: ", anonymous ? "anonymous" : "other shared",
-                 " memory is the largest part");
-      finding.advice = anonymous ? "Look at the ordinary memory of these processes."
-                                 : "Look at /dev/shm and other tmpfs mounts.";
-      if (anonymous) {
-        const auto members = largest_members(cgroup, looks, system);
-        finding.evidence.insert(finding.evidence.end(), members.begin(), members.end());
-      }
-    }
-  }
-  findings.push_back(std::move(finding));
-}
-
 void examine_sight(const Survey& survey, Findings& findings) {
   Finding finding{.kind = "blind",
                   .severity = Severity::notice,
@@ -197,8 +124,7 @@ Findings examine_node(const std::vector<Survey>& looks, const os::System& system
     examine_untracked(process, looks, findings);
   }
   examine_pins(looks, findings);
-  for (const CgroupBooks& cgroup : survey.cgroups) examine_limit(cgroup, looks, system, findings);
-  examine_limit(survey.node, looks, system, findings);
+  examine_limits(looks, system, findings);
   examine_sight(survey, findings);
   sort_findings(findings);
   return findings;

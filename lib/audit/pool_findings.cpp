@@ -87,7 +87,10 @@ std::vector<std::string> count_errors(const ledger::Books& books,
 
 std::optional<Finding> examine_budget(const ledger::Books& books) {
   const Stats& stats = books.stats;
-  const std::uint64_t used = stats.reserved_bytes - stats.free_bytes + stats.unreleased_bytes;
+  // Free bytes are room, since the pool can release them, unless a child maps them too.
+  const std::uint64_t inherited = std::min(books.pool.inherited_bytes, stats.free_bytes);
+  const std::uint64_t used =
+      stats.reserved_bytes - stats.free_bytes + inherited + stats.unreleased_bytes;
   const bool failed = stats.failures > 0;
   if (!failed && used < stats.budget_bytes / 10 * 9) return std::nullopt;
   Finding finding{
@@ -105,6 +108,12 @@ std::optional<Finding> examine_budget(const ledger::Books& books) {
   if (stats.budget_bytes != kUnlimited) {
     finding.evidence.push_back(concat(format_bytes(used), " of the budget of ",
                                       format_bytes(stats.budget_bytes), " is in use"));
+  }
+  if (inherited > 0) {
+    finding.evidence.push_back(concat(format_bytes(inherited),
+                                      " is free, but counts as in use: a forked child maps it, so "
+                                      "the pool can't release it"));
+    finding.advice += " What a child maps comes back when that child ends.";
   }
   return finding;
 }

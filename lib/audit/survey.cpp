@@ -75,7 +75,7 @@ Survey take_survey(const os::System& system, const SurveyOptions& options,
   if (options.only) return survey;
 
   survey.sees_only_some = hides_init || procfs.is_of_a_container();
-  add_cgroups(system, survey);
+  add_limits(system, survey);
   // Only what was pinned throughout, so that memory which came or went meanwhile is not nobody's.
   if (const auto pins_after = procfs.pin_counters(); pins_before && pins_after) {
     const auto held = [](os::PinCounters c) { return minus_or_zero(c.acquired, c.released); };

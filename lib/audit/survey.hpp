@@ -10,6 +10,7 @@
 #include "audit/process_sample.hpp"
 #include "audit/slab_sums.hpp"
 #include "ledger/encoding.hpp"
+#include "os/memory_limits.hpp"
 #include "os/system.hpp"
 #include "os/workload.hpp"
 
@@ -68,12 +69,24 @@ struct CgroupBooks {
   std::string name;
   std::string workload;
   std::optional<std::uint64_t> limit;
-  std::optional<std::uint64_t> room;  ///< reclaimable cache counts as room
+  bool limit_is_high = false;  ///< it is memory.high, and not memory.max
+  /// As a pool reckons it: the least that this limit or one above it leaves.
+  std::optional<std::uint64_t> room;
+  std::string tighter_limit;  ///< the one above it that sets `room`, or empty
   std::uint64_t pinned = 0;
+  std::uint64_t uncharged = 0;          ///< in `vmm` slabs, which a cgroup's `pinned` leaves out
   std::optional<std::uint64_t> shared;  ///< these two without what is pinned
   std::optional<std::uint64_t> anonymous;
   std::optional<std::uint64_t> cache;
   std::optional<std::uint64_t> oom_kills;
+  std::optional<std::uint64_t> hugetlb;  ///< only the node has this
+};
+
+/// NUMA nodes to which processes are bound, so that the other nodes' memory is of no use to them.
+struct NumaBinding {
+  std::string nodes;  ///< such as "0,1"
+  os::MemoryLimit limit;
+  std::vector<os::Pid> pids;
 };
 
 /// The node's pin references by what explains them. They add up to `total`.
@@ -104,6 +117,7 @@ struct Survey {
   std::vector<Process> processes;       ///< by rising pid
   std::vector<ProcessSample> everyone;  ///< the same
   std::vector<CgroupBooks> cgroups;
+  std::vector<NumaBinding> numa_bindings;
   std::optional<NodePins> pins;
   FirstSights first_sights;  ///< for the next survey
   CgroupBooks node;          ///< as if it were a cgroup with no name, whose limit is its RAM

@@ -17,7 +17,8 @@ void add_cuda_processes(const ProcessSamples& samples, ProcessesByPid& processes
 /// Gives what only forked children still map to the process that freed it.
 FirstSights add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
                         const FirstSights& earlier, ProcessesByPid& processes);
-void add_cgroups(const os::System& system, Survey& survey);
+/// Adds the node, the cgroups and the NUMA bindings, each with the room that it leaves.
+void add_limits(const os::System& system, Survey& survey);
 NodePins explain_pins(std::uint64_t total, const Survey& survey);
 
 /// Adds up parts of files, each byte once.

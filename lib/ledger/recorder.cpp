@@ -1,6 +1,7 @@
 #include "ledger/recorder.hpp"
 
 #include "os/exit.hpp"
+#include "os/kernel_file.hpp"
 #include "os/workload.hpp"
 
 namespace pinledger::ledger {
@@ -38,8 +39,14 @@ Moment Recorder::look(const Books& books) {
     return bytes.value_or(Moment::kUnknown);
   };
   const std::string status = procfs_.read(os::kSelf, "status").value_or("");
-  const os::MemoryLimit limit = limits_.tightest();
-  process_.limit_source = Name(limit.source);
+  os::MemoryLimit limit;
+  try {
+    limit =
+        limits_.tightest(books.pool.reserved_by_backing.at(static_cast<std::size_t>(Backing::vmm)));
+    process_.limit_source = Name(limit.source);
+  } catch (const os::OutOfDescriptors&) {
+    if (!history_.empty()) limit.bytes = history_.back().limit_bytes;
+  }
   Moment moment{.unix_ms = books.pool.published_unix_ms,
                 .reserved_bytes = books.stats.reserved_bytes,
                 .live_bytes = books.stats.live_bytes,

@@ -1,8 +1,10 @@
 #include "os/cgroup.hpp"
 
+#include <cerrno>
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "os/kernel_file.hpp"
 
 namespace pinledger::os {
 namespace {
@@ -58,11 +60,12 @@ int depth_of(std::string_view name) {
 /// The cgroup, that many levels below `directory`, that lists `pid`.
 std::optional<std::string> find_by_member(const std::string& directory, int levels, Pid pid) {
   if (levels == 0) {
-    const std::string members = concat("\n", read_file(directory + "/cgroup.procs").value_or(""));
+    const std::string members =
+        concat("\n", read_kernel_file(directory + "/cgroup.procs").value_or(""));
     if (members.find(concat("\n", pid, "\n")) == std::string::npos) return std::nullopt;
     return "";
   }
-  for (const std::string& name : list_directory(directory).value_or(std::vector<std::string>{})) {
+  for (const std::string& name : list_kernel_folder(directory)) {
     if (const auto below = find_by_member(concat(directory, "/", name), levels - 1, pid)) {
       return concat("/", name, *below);
     }
@@ -94,12 +97,18 @@ std::optional<Mount> find_mount(std::string_view text, const Cgroup& cgroup) {
   return found;
 }
 
+std::string read_mounts(const Procfs& procfs) {
+  if (auto text = read_kernel_file(procfs.path(kSelf, "mountinfo"))) return std::move(*text);
+  errno = 0;
+  auto text = procfs.read_of_living_thread(kSelf, "mountinfo");
+  if (!text) throw_if_out_of_descriptors("mountinfo");
+  return text.value_or("");
+}
+
 }  // namespace
 
 CgroupFinder::CgroupFinder(const System& system)
-    : procfs_(system.procfs),
-      sysfs_(system.sysfs),
-      mounts_(procfs_.read_of_living_thread(kSelf, "mountinfo").value_or("")) {}
+    : procfs_(system.procfs), sysfs_(system.sysfs), mounts_(read_mounts(procfs_)) {}
 
 /// In a container that has the host's cgroups mounted, names start from the container's own cgroup,
 /// and the kernel does not say which that is. So it is looked for. Empty if it is not found.
@@ -140,20 +149,26 @@ std::vector<Cgroup> CgroupFinder::memory_cgroups_in(std::string_view membership)
   }
 }
 
-std::optional<std::uint64_t> read_limit(const Cgroup& cgroup) {
-  if (!cgroup.v1) return read_number(cgroup.directory + "/memory.max");
+std::optional<CgroupLimit> read_limit(const Cgroup& cgroup) {
+  if (!cgroup.v1) {
+    const auto max = read_kernel_number(cgroup.directory + "/memory.max");
+    const auto high = read_kernel_number(cgroup.directory + "/memory.high");
+    if (high && (!max || *high < *max)) return CgroupLimit{*high, true};
+    return max ? std::optional(CgroupLimit{*max, false}) : std::nullopt;
+  }
   // This figure includes ancestors that a container can't see.
-  auto limit = find_figure(read_file(cgroup.directory + "/memory.stat").value_or(""),
+  auto limit = find_figure(read_kernel_file(cgroup.directory + "/memory.stat").value_or(""),
                            "hierarchical_memory_limit");
-  if (!limit) limit = read_number(cgroup.directory + "/memory.limit_in_bytes");
+  if (!limit) limit = read_kernel_number(cgroup.directory + "/memory.limit_in_bytes");
   constexpr std::uint64_t kMeansNoLimit = std::uint64_t{1} << 62U;
-  return limit && *limit < kMeansNoLimit ? limit : std::nullopt;
+  if (!limit || *limit >= kMeansNoLimit) return std::nullopt;
+  return CgroupLimit{*limit, false};
 }
 
 std::optional<CgroupUse> read_use(const Cgroup& cgroup) {
-  const auto total =
-      read_number(cgroup.directory + (cgroup.v1 ? "/memory.usage_in_bytes" : "/memory.current"));
-  const auto stat = read_file(cgroup.directory + "/memory.stat");
+  const auto total = read_kernel_number(cgroup.directory +
+                                        (cgroup.v1 ? "/memory.usage_in_bytes" : "/memory.current"));
+  const auto stat = read_kernel_file(cgroup.directory + "/memory.stat");
   if (!total || !stat) return std::nullopt;
   const auto figure = [&](const char* key) {
     return find_figure(*stat, concat(cgroup.v1 ? "total_" : "", key));
@@ -168,7 +183,7 @@ std::optional<CgroupUse> read_use(const Cgroup& cgroup) {
 
 std::optional<std::uint64_t> read_oom_kills(const Cgroup& cgroup) {
   const char* file = cgroup.v1 ? "/memory.oom_control" : "/memory.events";
-  return find_figure(read_file(cgroup.directory + file).value_or(""), "oom_kill");
+  return find_figure(read_kernel_file(cgroup.directory + file).value_or(""), "oom_kill");
 }
 
 }  // namespace pinledger::os

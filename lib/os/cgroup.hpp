@@ -1,4 +1,4 @@
-// The memory controller of cgroup v1 and v2.
+// The memory controller of cgroup v1 and v2. Every call that reads may throw OutOfDescriptors.
 #pragma once
 
 #include <cstdint>
@@ -36,18 +36,20 @@ class CgroupFinder {
   mutable std::optional<std::string> namespace_root_;
 };
 
+/// The lower of memory.max and memory.high. Past the second the kernel kills nothing, but throttles
+/// the cgroup until it has reclaimed enough, and pinned memory can't be reclaimed.
+struct CgroupLimit {
+  std::uint64_t bytes = 0;
+  bool is_high = false;
+};
 /// Absent if it has none, or it can't be read.
-std::optional<std::uint64_t> read_limit(const Cgroup& cgroup);
+std::optional<CgroupLimit> read_limit(const Cgroup& cgroup);
 
 struct CgroupUse {
   std::uint64_t total = 0;
   std::uint64_t cache = 0;  ///< what the kernel would drop before it killed anything
   std::optional<std::uint64_t> anonymous;
   std::optional<std::uint64_t> shared;
-
-  [[nodiscard]] std::uint64_t room_under(std::uint64_t limit) const {
-    return minus_or_zero(limit, minus_or_zero(total, cache));
-  }
 };
 std::optional<CgroupUse> read_use(const Cgroup& cgroup);
 

@@ -9,8 +9,8 @@
 #include <pinledger/error.hpp>
 #include <pinledger/options.hpp>
 
-#include "os/memory_limits.hpp"
 #include "slabs/group_share.hpp"
+#include "slabs/room.hpp"
 
 namespace pinledger::slabs {
 
@@ -52,8 +52,7 @@ class Charge {
 
   Budget* budget_ = nullptr;
   std::size_t bytes_ = 0;
-  std::size_t unmade_ = 0;
-  std::size_t outside_cgroup_ = 0;
+  Room::Claim claim_;
 };
 
 /// Decides whether a pool may grow: by its own budget, its group's, and the room that is left under
@@ -68,13 +67,18 @@ class Budget {
     std::size_t wanted = 0;
     std::size_t unit = 1;               ///< a power of two that divides both
     std::size_t in_memory_already = 0;  ///< counts against the budgets, but takes no room
+    /// Names the part of a shared file that is to be pinned, in the same words in every process.
+    /// Empty for other memory.
+    std::string shared_file{};  // NOLINT(readability-redundant-member-init)
   };
   std::variant<Charge, Shortage> take(Need need);
 
   /// A shortage that no release could cure.
   [[nodiscard]] std::optional<Shortage> rules_out(std::size_t bytes) const;
 
-  [[nodiscard]] std::size_t limit() const { return limit_; }
+  /// An automatic budget follows the memory limit: at once when the pool grows, and otherwise
+  /// within a second. It is kUnlimited until that limit has been read.
+  [[nodiscard]] std::size_t limit() const;
 
   /// Says how little room is left, the first time that it is asked after room ran low.
   std::optional<std::string> take_warning();
@@ -84,14 +88,17 @@ class Budget {
  private:
   friend class Charge;
   void give_back(std::size_t bytes) noexcept;
-  std::optional<Shortage> fit_to_room(Need& need);
-  [[nodiscard]] Shortage over_budget(std::size_t bytes, std::size_t used) const;
+  [[nodiscard]] Room::Growth growth_for(const Need& need) const;
+  std::variant<Room::Claim, Shortage> claim_room(Need& need);
+  std::optional<Shortage> fit(Need& need, const std::vector<os::MemoryLimit>& limits);
+  std::optional<Shortage> fit_to_room(Need& need, const os::MemoryLimit& limit);
+  [[nodiscard]] std::optional<Shortage> check_budget(
+      std::size_t bytes, std::size_t used, const std::vector<os::MemoryLimit>& limits) const;
+  [[nodiscard]] std::size_t limit_under(const std::vector<os::MemoryLimit>& limits) const;
   [[nodiscard]] Shortage over_group_budget(std::size_t lacking) const;
 
   const Options& options_;
-  os::MemoryLimits limits_;
-  std::size_t limit_ = 0;
-  std::string origin_;
+  const std::shared_ptr<Room> room_;
 
   std::mutex mutex_;
   std::size_t charged_ = 0;

@@ -30,6 +30,20 @@ TEST(Findings, LargerYoungSitesDoNotHideTheLineOfALeak) {
   EXPECT_EQ(findings[0].sites[0].aged_bytes, 1_MiB);
 }
 
+TEST(Findings, FreeSlabsThatAChildMapsAreNoRoomInTheBudget) {
+  ledger::Books books;
+  books.stats.budget_bytes = 105_MiB;
+  books.stats.reserved_bytes = books.stats.free_bytes = 100_MiB;
+  Findings findings;
+  examine_pool({}, books, findings);
+  EXPECT_TRUE(findings.empty());
+  books.pool.inherited_bytes = 100_MiB;
+  examine_pool({}, books, findings);
+  EXPECT_EQ(findings.at(0).kind, "budget");
+  EXPECT_EQ(findings[0].bytes, 100_MiB);
+  EXPECT_THAT(findings[0].evidence, Contains(HasSubstr("a forked child maps it")));
+}
+
 TEST(Findings, AKillsEvidenceHasNoFigureThatWasNotRead) {
   Records records;
   Record& record = records.records.emplace_back();

@@ -66,6 +66,7 @@ class Node:
         aged=None,
         pending=0,
         free=0,
+        inherited=0,
         unreleased=0,
         untracked=0,
         budget=512 * GiB,
@@ -90,6 +91,7 @@ class Node:
         add("process_memory_bytes", live, kind="shared")
         for state, figure in {"live": live, "pending": pending, "free": free}.items():
             add("pool_bytes", figure, pool="main", state=state)
+        add("inherited_bytes", inherited, pool="main")
         add("reserved_bytes", lambda m: at(live, m) + at(pending, m) + at(free, m), pool="main")
         add("tag_aged_bytes", stayed if aged is None else aged, pool="main", tag="loader")
         add("budget_bytes", budget, pool="main")
@@ -99,9 +101,12 @@ class Node:
         add("allocation_failures_total", failures, pool="main", reason="over_budget")
         return self
 
-    def cgroup(self, limit, pid=100, alive=None, **kinds):
+    def cgroup(self, limit, pid=100, alive=None, room=None, **kinds):
+        """With no `room`, as an older exporter shows it."""
         labels = {"cgroup": f"/{pid}", "workload": "trainer"}
         self.add("pinledger_cgroup_limit_bytes", limit, alive, **labels)
+        if room is not None:
+            self.add("pinledger_cgroup_room_bytes", room, alive, **labels)
         for kind, figure in kinds.items():
             self.add("pinledger_cgroup_memory_bytes", figure, alive, kind=kind, **labels)
         return self

@@ -170,6 +170,36 @@ class Limits(RuleTest):
         node = Node(8).process(live=88 * GiB, unreleased=ramp(10 * GiB, 10), budget=100 * GiB)
         self.assert_fires(node, "PinledgerBudgetRunningOut", after=5, by=8)
 
+    def test_free_slabs_that_a_child_maps_spend_the_budget(self):
+        mapped = ramp(10 * GiB, 10)
+        for budget in ("budget", "group_budget"):
+            with self.subTest(budget):
+                figures = {"live": 88 * GiB, "free": mapped, "inherited": mapped, budget: 100 * GiB}
+                self.assert_fires(
+                    Node(8).process(**figures), "PinledgerBudgetRunningOut", after=5, by=8
+                )
+
+    def test_a_cgroup_whose_room_goes_to_what_its_own_figures_do_not_show(self):
+        node = Node(8).process().cgroup(100 * GiB, pinned=GiB, room=lambda m: (12 - m) * GiB)
+        self.assert_fires(node, "PinledgerMemoryLimitRunningOut", after=5, by=8)
+
+    def test_the_numa_node_to_which_a_process_is_bound(self):
+        node = Node(8).process()
+        node.add("pinledger_numa_memory_bytes", 100 * GiB, numa_nodes="1")
+        node.add("pinledger_numa_room_bytes", lambda m: (12 - m) * GiB, numa_nodes="1")
+        self.assert_fires(
+            node,
+            "PinledgerNodeMemoryRunningOut",
+            after=5,
+            by=8,
+            labels=NODE_CRITICAL | {"limit": "numa", "numa_nodes": "1"},
+            text=(
+                "A node with CUDA processes is nearly out of memory, and use is rising.",
+                "gpu-7 has 4GiB of memory left on NUMA node 1, to which a CUDA process is bound, "
+                "and use is rising. Its largest CUDA workload is trainer, with 1GiB.",
+            ),
+        )
+
     def test_a_slow_approach_pages_an_hour_before_the_limit(self):
         node = Node(190).process(live=lambda m: (90 + m / 20) * GiB, aged=0, budget=100 * GiB)
         self.assert_fires(node, "PinledgerBudgetRunningOut", after=135, by=150)

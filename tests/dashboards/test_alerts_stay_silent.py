@@ -13,7 +13,7 @@ def everywhere(minutes, used, lives=({},)):
     node = Node(minutes, node_memory_bytes=LIMIT, node_available_bytes=LIMIT)
     for life in lives:
         node.process(**life, live=used, untracked=used, budget=LIMIT, group_budget=LIMIT)
-        node.cgroup(LIMIT, **life, pinned=used)
+        node.cgroup(LIMIT, **life, pinned=used, room=lambda m: LIMIT - at(used, m))
         node.add("pinledger_node_available_bytes", lambda m: LIMIT - at(used, m), life.get("alive"))
     return node
 

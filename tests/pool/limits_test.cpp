@@ -1,5 +1,10 @@
-// Scenario 15: the memory limits of the node and of cgroups, from fixture files.
-#include "base/text.hpp"
+// The memory limits of the node, of cgroups and of NUMA nodes, from fixture files.
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/cleanup.hpp"
+#include "support/fake_node.hpp"
 #include "support/pool_test.hpp"
 
 namespace pinledger::test {
@@ -7,49 +12,9 @@ namespace {
 
 using testing::StartsWith;
 
-class Limits : public AnyDriverTest {
+class Limits : public AnyDriverTest, protected FakeNode {
  protected:
-  Limits() {
-    system_.procfs = root_.path("proc");
-    system_.sysfs = root_.path("sys");
-    root_.link("proc/self/maps", "/proc/self/maps");
-    root_.link("proc/self/smaps", "/proc/self/smaps");
-    node(512_GiB, 500_GiB);
-  }
-  void node(std::size_t total, std::size_t available) const {
-    root_.write("proc/meminfo", concat("MemTotal: ", total / 1024, " kB\nMemFree: 1 kB\n",
-                                       "MemAvailable: ", available / 1024, " kB\n"));
-  }
-  struct Use {
-    std::size_t anonymous = 0;
-    std::size_t shared = 0;
-    std::size_t cache = 0;
-    [[nodiscard]] std::string total() const { return concat(anonymous + shared + cache); }
-  };
-  void v2(const std::string& cgroup, const std::string& limit, Use use) const {
-    root_.write("proc/self/cgroup", "0::/job/rank\n");
-    root_.write("proc/self/mountinfo", "30 24 0:26 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw\n");
-    const std::string folder = "sys/fs/cgroup" + cgroup;
-    root_.write(folder + "/memory.max", limit + "\n");
-    root_.write(folder + "/memory.current", use.total());
-    root_.write(folder + "/memory.stat",
-                concat("anon ", use.anonymous, "\nfile ", use.cache + use.shared, "\nshmem ",
-                       use.shared, "\ninactive_file ", use.cache, "\nactive_file 0\n"));
-  }
-  /// As Docker mounts it: the container's own cgroup is the top of the mount.
-  void v1(std::size_t limit, Use use) const {
-    root_.write("proc/self/cgroup", "5:cpu,cpuacct:/other\n4:memory:/docker/abc\n0::/\n");
-    root_.write("proc/self/mountinfo",
-                "31 24 0:27 /docker/abc /sys/fs/cgroup/memory ro master:9 - cgroup cgroup "
-                "rw,memory\n");
-    root_.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
-    root_.write("sys/fs/cgroup/memory/memory.usage_in_bytes", use.total());
-    root_.write("sys/fs/cgroup/memory/memory.stat",
-                concat("hierarchical_memory_limit ", limit, "\ntotal_cache ",
-                       use.cache + use.shared, "\ntotal_active_file ", use.cache, "\n"));
-  }
-
-  TempDir root_;
+  Limits() { system_ = files(); }
 };
 
 TEST_F(Limits, TheDefaultBudgetFollowsTheLowestLimit) {
@@ -113,6 +78,95 @@ TEST_F(Limits, LowRoomIsWarnedOfOnceWithTheTopTags) {
   const Buffer second = pool.allocate(20_MiB);
   const Buffer third = pool.allocate(20_MiB);
   EXPECT_THAT(log_.lines(), ElementsAre(AllOf(HasSubstr("running low"), HasSubstr("'loader' 20"))));
+}
+
+TEST_F(Limits, ALimitThatIsSetLoweredOrRaisedLaterIsNoticed) {
+  v2("/job/rank", "max", {});
+  Pool pool = pool_on_system({});
+  const Buffer first = pool.allocate(64_MiB);
+  v2("/job/rank", concat(100_MiB), {});
+  EXPECT_THAT(allocation_error(pool, 64_MiB), HasSubstr("90% of the 100 MiB of cgroup /job/rank"));
+  EXPECT_EQ(pool.stats().budget_bytes, 90_MiB);
+  v2("/job/rank", concat(50_MiB), {});
+  EXPECT_THAT(allocation_error(pool, 8_MiB), HasSubstr("budget of 45 MiB")) << "it is above that";
+  v2("/job/rank", concat(1000_MiB), {});
+  EXPECT_EQ(allocation_error(pool, 64_MiB), "no error");
+}
+
+TEST_F(Limits, AnIdlePoolsBudgetFollowsItIntoAnotherCgroup) {
+  const Pool pool = pool_on_system({});
+  v2("/job", concat(500_MiB), {});
+  EXPECT_TRUE(eventually([&] {
+    pass(std::chrono::seconds(1));
+    return pool.stats().budget_bytes == 450_MiB;
+  }));
+}
+
+TEST_F(Limits, MemoryHighIsALimitAndIsNamed) {
+  v2("/job/rank", "max", {});
+  root_.write("sys/fs/cgroup/job/rank/memory.high", concat(2_GiB, "\n"));
+  for (const auto budget : {std::optional<std::size_t>(), std::optional(kUnlimited)}) {
+    Pool pool = pool_on_system({.budget = budget});
+    EXPECT_THAT(allocation_error(pool, 2_GiB),
+                AllOf(HasSubstr("2 GiB"), HasSubstr("cgroup /job/rank (memory.high)")));
+  }
+  v2("/job/rank", concat(1000_MiB), {});
+  EXPECT_EQ(pool_on_system({}).stats().budget_bytes, 900_MiB);
+}
+
+TEST_F(Limits, ACpusetLeavesOnlyTheRoomOfItsNumaNodes) {
+  numa_node(0, 256_GiB, 200_GiB);
+  numa_node(1, 64_GiB, 3_GiB, 1_GiB);
+  numa_node(2, 64_GiB, 1_GiB);
+  Pool pool = pool_on_system({});
+  cpuset("1");
+  EXPECT_THAT(allocation_error(pool, 16_GiB),
+              AllOf(StartsWith("out_of_memory"),
+                    HasSubstr("NUMA node 1, to which the process is bound, has 4 GiB of room")));
+  cpuset("1-2");
+  EXPECT_THAT(allocation_error(pool, 16_GiB), AllOf(HasSubstr("nodes 1,2"), HasSubstr("5 GiB")));
+  cpuset("2");
+  EXPECT_THAT(allocation_error(pool, 8_MiB), HasSubstr("NUMA node 2"));
+  cpuset("0-2");
+  EXPECT_EQ(allocation_error(pool, 8_MiB), "no error");
+}
+
+TEST_F(Limits, APolicyThatBindsCountsAndOneThatPrefersDoesNot) {
+  numa_node(0, 256_GiB, 4_GiB);
+  numa_node(1, 256_GiB, 200_GiB);
+  const auto set_policy = [](int mode, unsigned long nodes) {
+    return ::syscall(SYS_set_mempolicy, mode, &nodes, 64UL) == 0;
+  };
+  Pool pool = pool_on_system({});
+  if (!set_policy(MPOL_BIND, 1)) GTEST_SKIP() << "the thread can't be bound to NUMA node 0";
+  const Cleanup unbind([&] { set_policy(MPOL_DEFAULT, 0); });
+  EXPECT_THAT(allocation_error(pool, 8_MiB), HasSubstr("NUMA node 0, to which the process is"));
+  Pool with_own_node = pool_on_system({.numa = 0});
+  EXPECT_EQ(allocation_error(with_own_node, 8_MiB), "no error") << "that option only prefers";
+  ASSERT_TRUE(set_policy(MPOL_PREFERRED, 1));
+  EXPECT_EQ(allocation_error(pool, 8_MiB), "no error");
+}
+
+TEST_F(Limits, ZfsCacheAboveItsMinimumIsRoom) {
+  node(128_GiB, 2_GiB);
+  zfs(94_GiB, 94_GiB);
+  Pool pool = pool_on_system({});
+  EXPECT_THAT(allocation_error(pool, 8_MiB), HasSubstr("the node has 2 GiB of room"));
+  zfs(94_GiB, 4_GiB);
+  EXPECT_THAT(allocation_error(pool, 100_GiB), HasSubstr("the node has 92 GiB of room"));
+  EXPECT_EQ(allocation_error(pool, 8_MiB), "no error");
+  node(16_GiB, 2_GiB);
+  EXPECT_THAT(allocation_error(pool, 8_GiB), HasSubstr("has 2 GiB of room")) << "the host's cache";
+}
+
+TEST_F(Limits, OnlyZfsCacheThatMustLieOnTheBoundNodeIsRoomThere) {
+  zfs(94_GiB, 4_GiB);
+  numa_node(0, 64_GiB, 1_GiB);
+  numa_node(1, 64_GiB, 4_GiB);
+  node(128_GiB, 5_GiB);
+  cpuset("0");
+  Pool pool = pool_on_system({});
+  EXPECT_THAT(allocation_error(pool, 50_GiB), HasSubstr("is bound, has 31 GiB of room"));
 }
 
 }  // namespace

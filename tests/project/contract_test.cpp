@@ -93,6 +93,11 @@ TEST_F(Contract, EveryMetricKeepsItsNameAndLabelsAndIsInTheManual) {
     root_.write(concat("sys/fs/cgroup/memory.", name), "1");
   root_.write("sys/fs/cgroup/memory.stat", "anon 1\n");
   root_.write("sys/fs/cgroup/memory.events", "oom_kill 0\n");
+  root_.write("proc/866/numa_maps", "1000 bind:0\n");
+  for (const char* node : {"0", "1"}) {
+    root_.write(concat("sys/devices/system/node/node", node, "/meminfo"),
+                "Node 0 MemTotal: 2 kB\nNode 0 MemFree: 1 kB\n");
+  }
   const auto names =
       series_names(run({built("bin/pinledger"), "metrics", "--procfs", root_.path("proc")}).output);
   EXPECT_EQ(names, lines_of(fixture("metrics.txt")));

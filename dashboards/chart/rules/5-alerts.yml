@@ -89,7 +89,7 @@
 
     - alert: PinledgerNodeMemoryRunningOut
       expr: |
-        workload:pinledger_room_bytes:running_out{limit="node"}
+        workload:pinledger_room_bytes:running_out{limit=~"node|numa"}
         and on (job, instance) pinledger_node_cuda_processes > 0
       keep_firing_for: ${restartGap}
       labels:
@@ -97,7 +97,9 @@
       annotations:
         summary: A node with CUDA processes is nearly out of memory, and use is rising.
         description: >-
-          {{ $labels.instance }} has {{ $value | humanize1024 }}B of memory left, and use is rising.
+          {{ $labels.instance }} has {{ $value | humanize1024 }}B of memory left
+          {{- with $labels.numa_nodes }} on NUMA node {{ . }}, to which a CUDA process is bound{{ end }},
+          and use is rising.
           {{- with printf "topk(1, sum by (workload) (pinledger_process_memory_bytes{instance=%q} * on (job, instance, pid) group_left (workload) pinledger_process_info))" $labels.instance | query }}
           Its largest CUDA workload is {{ first . | label "workload" }}, with {{ first . | value | humanize1024 }}B.{{ end }}
         runbook_url: ${runbookUrl}#pinledgernodememoryrunningout

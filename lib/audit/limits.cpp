@@ -1,21 +1,27 @@
-// What fills the node, and the cgroups of CUDA processes.
+// The memory limits of CUDA processes, and what fills them.
 #include "audit/survey_steps.hpp"
-#include "os/cgroup.hpp"
+#include "os/kernel_file.hpp"
 
 namespace pinledger::audit {
 namespace {
 
 struct Bound {
   os::Cgroup cgroup;
-  std::optional<std::uint64_t> limit;
+  /// The cgroup itself and those above it, as far as they have limits.
+  std::vector<std::pair<os::Cgroup, os::CgroupLimit>> limits;
 };
 
-/// Of equal limits the outermost, where more than one process's use adds up.
+/// The cgroup with the lowest limit. Of equal limits the outermost, where more than one process's
+/// use adds up.
 Bound find_bound(const std::vector<os::Cgroup>& chain) {
-  Bound bound{chain.front(), std::nullopt};
+  Bound bound{chain.front(), {}};
   for (const os::Cgroup& cgroup : chain) {
     const auto limit = os::read_limit(cgroup);
-    if (limit && *limit <= bound.limit.value_or(*limit)) bound = {cgroup, limit};
+    if (!limit) continue;
+    if (bound.limits.empty() || limit->bytes <= bound.limits.front().second.bytes) {
+      bound = {cgroup, {}};
+    }
+    bound.limits.emplace_back(cgroup, *limit);
   }
   return bound;
 }
@@ -29,11 +35,13 @@ struct Charged {
   std::uint64_t shared = 0;
   std::uint64_t anonymous = 0;
   std::uint64_t either = 0;  ///< pinned ranges that no ledger lists
+  std::uint64_t vmm = 0;     ///< in none of them
   DistinctBytes borrowed_files;
 
   void add(const Process& process) {
     shared += process.reserved_bytes(Backing::host_alloc) + process.unreleased_outside_pools;
     anonymous += process.reserved_bytes(Backing::huge_pages);
+    vmm += process.reserved_bytes(Backing::vmm);
     if (process.outside) shared += process.outside->allocated + process.outside->driver_allocated;
     borrowed_files.add_borrowed(process);
     const SlabSums unlisted = process.unlisted();
@@ -68,43 +76,56 @@ CgroupBooks split_use(const Charged& charged, std::optional<std::uint64_t> share
   return books;
 }
 
-CgroupBooks describe(const Bound& bound, const std::string& workload, const Charged& charged) {
+using ChargedByCgroup = std::map<std::string, Charged>;
+
+CgroupBooks describe(const Bound& bound, const std::string& workload,
+                     const ChargedByCgroup& charged) {
   const auto use = os::read_use(bound.cgroup);
-  CgroupBooks books =
-      use ? split_use(charged, use->shared, use->anonymous) : split_use(charged, {}, {});
+  const Charged& own = charged.at(bound.cgroup.name);
+  CgroupBooks books = use ? split_use(own, use->shared, use->anonymous) : split_use(own, {}, {});
   books.name = bound.cgroup.name;
+  books.uncharged = own.vmm;
   books.workload = workload;
-  books.limit = bound.limit;
   books.oom_kills = os::read_oom_kills(bound.cgroup);
   if (use) books.cache = use->cache;
-  if (use && bound.limit) books.room = use->room_under(*bound.limit);
+  for (const auto& [cgroup, limit] : bound.limits) {
+    const os::MemoryLimit read =
+        os::read_cgroup_limit(cgroup, limit, {.unseen = charged.at(cgroup.name).vmm});
+    if (!books.limit) {
+      books.limit = read.bytes;
+      books.limit_is_high = limit.is_high;
+      books.room = read.room;
+    } else if (read.room && read.room < books.room) {
+      books.room = read.room;
+      books.tighter_limit = read.source;
+    }
+  }
   return books;
 }
 
-CgroupBooks describe_node(const os::Procfs& procfs, const Survey& survey) {
+CgroupBooks describe_node(const os::System& system, const Survey& survey) {
   Charged charged;
-  std::uint64_t in_no_cgroup = 0;
+  std::uint64_t unpaged = 0;
   for (const Process& process : survey.processes) {
     charged.add(process);
-    in_no_cgroup += process.reserved_bytes(Backing::vmm);
-    if (process.outside) in_no_cgroup += process.outside->unpaged;
+    if (process.outside) unpaged += process.outside->unpaged;
   }
-  const std::string meminfo = procfs.read("meminfo").value_or("");
+  const auto node = os::read_node_limit(system);
   CgroupBooks books =
-      split_use(charged, os::find_figure(meminfo, "Shmem"), os::find_figure(meminfo, "AnonPages"));
-  books.pinned += in_no_cgroup;
-  books.limit = os::find_figure(meminfo, "MemTotal");
-  books.room = os::find_figure(meminfo, "MemAvailable");
+      node ? split_use(charged, node->shared, node->anonymous) : split_use(charged, {}, {});
+  books.pinned += charged.vmm + unpaged;
+  if (node) {
+    books.limit = node->bytes;
+    books.room = node->room;
+    books.hugetlb = node->hugetlb;
+  }
   return books;
 }
 
-}  // namespace
-
 void add_cgroups(const os::System& system, Survey& survey) {
-  survey.node = describe_node(os::Procfs(system.procfs), survey);
   const os::CgroupFinder finder(system);
   std::map<std::string, std::pair<Bound, const Process*>> bounds;  // with its largest process
-  std::map<std::string, Charged> charged;                          // of every cgroup on the way up
+  ChargedByCgroup charged;                                         // of every cgroup on the way up
   for (Process& process : survey.processes) {
     const std::vector<os::Cgroup> chain = finder.memory_cgroups_in(process.membership);
     if (chain.empty()) continue;
@@ -116,7 +137,35 @@ void add_cgroups(const os::System& system, Survey& survey) {
     for (const os::Cgroup& cgroup : chain) charged[cgroup.name].add(process);
   }
   for (const auto& [name, entry] : bounds) {
-    survey.cgroups.push_back(describe(entry.first, entry.second->workload.name, charged[name]));
+    survey.cgroups.push_back(describe(entry.first, entry.second->workload.name, charged));
+  }
+}
+
+void add_numa_bindings(const os::System& system, Survey& survey) {
+  const os::NumaNodes all = os::numa_nodes_with_memory(system.sysfs);
+  std::map<std::string, std::pair<os::NumaNodes, std::vector<os::Pid>>> bound;
+  for (const Process& process : survey.processes) {
+    if (const auto nodes = os::find_numa_binding(os::Procfs(system.procfs), process.pid(), all)) {
+      auto& entry = bound[os::format_numa_nodes(*nodes)];
+      entry.first = *nodes;
+      entry.second.push_back(process.pid());
+    }
+  }
+  for (const auto& [name, entry] : bound) {
+    if (const auto limit = os::read_numa_limit(system, entry.first, all)) {
+      survey.numa_bindings.push_back({name, *limit, entry.second});
+    }
+  }
+}
+
+}  // namespace
+
+void add_limits(const os::System& system, Survey& survey) {
+  try {
+    survey.node = describe_node(system, survey);
+    add_cgroups(system, survey);
+    add_numa_bindings(system, survey);
+  } catch (const os::OutOfDescriptors&) {  // NOLINT(bugprone-empty-catch): the rest stays absent
   }
 }
 
