@@ -7,6 +7,8 @@ if(TARGET pinledger_cudart)
   file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cpp)
 endif()
 add_executable(pinledger_bench ${sources} ${gpu_sources})
+# The allocators stay apart from the loops that time them, so that none is inlined there.
+set_source_files_properties(subjects.cpp gpu/subjects.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(pinledger_bench PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(pinledger_bench SYSTEM PRIVATE ${PINLEDGER_BOOST_INCLUDE})
 # Through the shared library, as users call it.

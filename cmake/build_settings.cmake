@@ -33,3 +33,18 @@ if(PINLEDGER_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
+
+# The presets set CMAKE_UNITY_BUILD, which compiles a target's files as one and so parses the
+# system's headers once. No fixed batch size: a new file would change which others meet.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# For a large target: in a unity build, each of its folders is compiled as one file.
+function(pinledger_unite_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME name)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${name}")
+  endforeach()
+endfunction()

@@ -7,9 +7,10 @@ constexpr Metric kBuild{"pinledger_build_info", "The exporter's version. Always 
 constexpr Metric kPinned{"pinledger_node_pinned_bytes",
                          "The kernel's pin references on the node. Memory that is pinned twice "
                          "counts twice."};
-constexpr Metric kReserved{"pinledger_node_reserved_bytes",
-                           "Memory in all the ledgers of the node. Memory that several processes "
-                           "pin counts once."};
+constexpr Metric kNodeReserved{
+    "pinledger_node_reserved_bytes",
+    "Memory in all the ledgers of the node. Memory that several processes "
+    "pin counts once."};
 constexpr Metric kExplained{"pinledger_node_explained_bytes",
                             "The pin references that processes explain, by what explains them."};
 constexpr Metric kUnattributed{"pinledger_node_unattributed_bytes",
@@ -18,7 +19,7 @@ constexpr Metric kSharedFiles{"pinledger_node_shared_file_bytes",
                               "Shared files that CUDA processes map and may have registered, each "
                               "counted once."};
 constexpr Metric kCudaProcesses{"pinledger_node_cuda_processes", "Processes with a CUDA context."};
-constexpr Metric kMemory{"pinledger_node_memory_bytes", "The node's RAM."};
+constexpr Metric kNodeMemory{"pinledger_node_memory_bytes", "The node's RAM."};
 constexpr Metric kAvailable{"pinledger_node_available_bytes",
                             "The RAM that could be had without swapping."};
 constexpr Metric kHugetlb{"pinledger_node_hugetlb_bytes",
@@ -64,14 +65,14 @@ void collect_node(const audit::Survey& survey, std::uint64_t ledgers_removed, Fa
     if (!survey.sees_only_some) out.add(kUnattributed, {}, survey.pins->unattributed);
   }
   if (survey.folder_readable || survey.procfs_readable()) {
-    out.add(kReserved, {}, audit::distinct_reserved_bytes(survey));
+    out.add(kNodeReserved, {}, audit::distinct_reserved_bytes(survey));
   }
   if (survey.procfs_readable()) {
     out.add(kSharedFiles, {}, audit::distinct_shared_file_bytes(survey));
     out.add(kCudaProcesses, {}, survey.count_of(&audit::ProcessSample::has_context));
     out.add(kForbidden, {}, survey.count_of(&audit::ProcessSample::forbidden));
   }
-  out.add(kMemory, {}, survey.node.limit);
+  out.add(kNodeMemory, {}, survey.node.limit);
   out.add(kAvailable, {}, survey.node.room);
   out.add(kHugetlb, {}, survey.node.hugetlb);
   for (const audit::NumaBinding& binding : survey.numa_bindings) {

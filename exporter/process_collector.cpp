@@ -15,8 +15,8 @@ constexpr Metric kUnreleased{"pinledger_unreleased_bytes",
 constexpr Metric kHeld{"pinledger_unreleased_by_holder_bytes",
                        "Unreleased memory, by the forked process that keeps it alive."};
 constexpr Metric kRdma{"pinledger_rdma_pinned_bytes", "Memory registered for RDMA or io_uring."};
-constexpr Metric kMemory{"pinledger_process_memory_bytes",
-                         "The resident memory of the process by kind, pinned or not."};
+constexpr Metric kProcessMemory{"pinledger_process_memory_bytes",
+                                "The resident memory of the process by kind, pinned or not."};
 
 void collect_process(const audit::Process& process, Families& out) {
   const Labels labels = labels_of(process);
@@ -43,9 +43,9 @@ void collect_process(const audit::Process& process, Families& out) {
             holder.bytes);
   }
   out.add(kRdma, labels, process.seen.rdma_bytes);
-  out.add(kMemory, labels + Labels{{"kind", "anonymous"}}, process.seen.anonymous_bytes);
-  out.add(kMemory, labels + Labels{{"kind", "shared"}}, process.seen.shared_bytes);
-  out.add(kMemory, labels + Labels{{"kind", "file"}}, process.seen.file_bytes);
+  out.add(kProcessMemory, labels + Labels{{"kind", "anonymous"}}, process.seen.anonymous_bytes);
+  out.add(kProcessMemory, labels + Labels{{"kind", "shared"}}, process.seen.shared_bytes);
+  out.add(kProcessMemory, labels + Labels{{"kind", "file"}}, process.seen.file_bytes);
 }
 
 }  // namespace

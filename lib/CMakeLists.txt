@@ -18,6 +18,11 @@ target_include_directories(pinledger_objects SYSTEM PUBLIC ${PINLEDGER_BOOST_INC
 target_compile_definitions(pinledger_objects PUBLIC PINLEDGER_VERSION="${PROJECT_VERSION}")
 target_compile_options(pinledger_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(pinledger_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+pinledger_unite_by_folder(pinledger_objects)
+# Uniting files changes what is inlined, and the benchmarks must time the code that users build.
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  set_target_properties(pinledger_objects PROPERTIES UNITY_BUILD OFF)
+endif()
 
 # For the exporter and the tests, which reach below the API. Only this has the audit, so the
 # allocator can't call it.

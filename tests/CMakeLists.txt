@@ -50,6 +50,7 @@ add_dependencies(test_support test_driver puppet late_frees plugin_host leaky_lo
 # These need a driver. They run on the stand-in, and again as gpu.* on the real one.
 file(GLOB sources CONFIGURE_DEPENDS pool/*_test.cpp driver/conformance_test.cpp)
 add_executable(driver_tests ${sources})
+pinledger_unite_by_folder(driver_tests)
 target_link_libraries(driver_tests PRIVATE test_support ${PINLEDGER_RAPIDCHECK})
 
 # It replaces operator new and wraps mmap, so it stands apart.
@@ -74,6 +75,7 @@ file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cp
      profile/*_test.cpp ledger/*_test.cpp api/*_test.cpp audit/*_test.cpp exporter/*_test.cpp
      project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
 add_executable(host_tests ${sources} ../bench/trace_names.cpp)
+pinledger_unite_by_folder(host_tests)
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)
 target_compile_definitions(host_tests PRIVATE PINLEDGER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

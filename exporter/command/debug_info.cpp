@@ -26,7 +26,7 @@ std::string demangled(const char* name) {
   return plain ? plain.get() : name;
 }
 
-std::string name_of(Dwarf_Die& function) {
+std::string function_name(Dwarf_Die& function) {
   Dwarf_Attribute attribute;
   const char* linked =
       dwarf_formstring(dwarf_attr_integrate(&function, DW_AT_linkage_name, &attribute));
@@ -63,7 +63,7 @@ void add_inlined_calls(Dwarf_Die& unit, Dwarf_Addr address, std::vector<SourceLi
   for (Dwarf_Die& scope : std::span(found, static_cast<std::size_t>(count))) {
     if (dwarf_tag(&scope) == DW_TAG_subprogram) return;
     if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
-    lines.back().function = name_of(scope);
+    lines.back().function = function_name(scope);
     SourceLine& caller = lines.emplace_back();
     caller.file =
         text_of(dwarf_filesrc(files, number_of(scope, DW_AT_call_file), nullptr, nullptr));
