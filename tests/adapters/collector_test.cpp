@@ -10,6 +10,14 @@ namespace {
 
 using Collector = AnyDriverTest;
 
+bool other_threads_are_waiting() {
+  const std::vector<std::string> threads = os::list_directory("/proc/self/task").value();
+  return std::ranges::all_of(threads, [](const std::string& thread) {
+    const std::string status = os::read_file("/proc/self/task/" + thread + "/status").value_or("");
+    return std::stoi(thread) == ::gettid() || status.find("State:\tS") != std::string::npos;
+  });
+}
+
 TEST_F(Collector, PublishesItsOwnProcessAloneAndLeavesTheLedgersAlive) {
   const Child other([] {
     Pool pool({.backing = Backing::pageable});
@@ -58,7 +66,7 @@ TEST_F(Collector, PublishesAForkedChildsOwnPoolsThere) {
 
 TEST_F(Collector, CanBeDroppedInAForkedChild) {
   auto collector = make_collector();
-  ::usleep(100'000);  // until its thread waits
+  ASSERT_TRUE(eventually(other_threads_are_waiting));
   Child child([&] {
     ::alarm(10);
     collector.reset();

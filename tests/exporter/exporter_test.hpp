@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/own_procfs.hpp"
 #include "support/pool_test.hpp"
 #include "support/scrape.hpp"
 
@@ -15,8 +16,8 @@ class ExporterTest : public SimulatedTest {
   static std::string alloc(std::size_t bytes, const std::string& tag = "untagged") {
     return concat("alloc ", bytes, " ", tag);
   }
-  static std::string metrics(const std::string& procfs = "/proc") {
-    const Child::Ending ending = run({built("bin/pinledger"), "metrics", "--procfs", procfs});
+  static std::string metrics(const std::string& procfs = OwnProcfs().path()) {
+    const Child::Ending ending = run_reader({"metrics", "--procfs", procfs});
     EXPECT_EQ(ending.status, 0) << ending.output;
     return ending.output;
   }
@@ -34,13 +35,16 @@ class Server {
   Server() : url_(child_.read_line()) { url_.erase(0, url_.find("http")); }
 
   [[nodiscard]] std::string scrape() const {
+    procfs_.refresh();
     return run({"curl", "-sS", "--noproxy", "*", url_}).output;
   }
   [[nodiscard]] std::string address() const { return url_.substr(7, url_.rfind('/') - 7); }
   Child& child() { return child_; }
 
  private:
-  Child child_{{built("bin/pinledger"), "serve", "--listen", "127.0.0.1:0"}};
+  OwnProcfs procfs_;
+  Child child_{
+      {built("bin/pinledger"), "serve", "--listen", "127.0.0.1:0", "--procfs", procfs_.path()}};
   std::string url_;
 };
 

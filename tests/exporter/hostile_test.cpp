@@ -33,7 +33,7 @@ class SimulatedHostile : public ExporterTest {
 
 TEST_F(SimulatedHostile, WritersKilledAtRandomLeaveNoTornFigureAndNoFile) {
   constexpr int kKills = 1000;
-  const std::string pool = concat("victim-", ::getpid());
+  const std::string pool = concat("victim-", ::getpid(), "-pool");
   const exporter::Scraper scraper({}, ledgers_.path(),
                                   exporter::Scraper::Residency::read_each_time);
   std::atomic<int> samples{0};
@@ -152,11 +152,10 @@ TEST_F(SimulatedHostile, NamesStayTextInJsonAndOnTheTerminal) {
   drive(program, {"name \x1b[2J\xff", "pool"});
   const std::vector<std::vector<std::string>> commands{
       {"metrics"}, {"top"}, {"report", "--watch", "0"}, {"report", "--from", records.path()}};
-  for (std::vector<std::string> command : commands) {
-    command.insert(command.begin(), built("bin/pinledger"));
-    const std::string output = run(command).output;
-    EXPECT_THAT(output, HasSubstr("x1b[2J")) << command[1];
-    EXPECT_EQ(output.find_first_of("\x1b\xff\x9b"), std::string::npos) << command[1];
+  for (const std::vector<std::string>& command : commands) {
+    const std::string output = run_reader(command).output;
+    EXPECT_THAT(output, HasSubstr("x1b[2J")) << command[0];
+    EXPECT_EQ(output.find_first_of("\x1b\xff\x9b"), std::string::npos) << command[0];
   }
   EXPECT_EQ(json_report({"--from", records.path()})["records"][0]["pool"], printable(name));
 }

@@ -46,6 +46,17 @@ TEST_F(SimulatedMetrics, ShowWhatTheDriverKept) {
   EXPECT_EQ(sum_of(scrape, "pinledger_reserved_bytes", {pid_label(program.pid())}), 0);
 }
 
+TEST_F(SimulatedMetrics, AnotherFoldersLedgerIsFoundOnlyThroughAProcessThatProcfsLists) {
+  const TempDir elsewhere;
+  const OwnProcfs before_it_started;
+  const Child program({built("bin/puppet")}, {"PINLEDGER_DIR=" + elsewhere.path()});
+  drive(program, {"pool", alloc(8_MiB)});
+  EXPECT_EQ(sum_of(metrics(before_it_started.path()), "pinledger_reserved_bytes"), std::nullopt);
+  EXPECT_EQ(sum_of(metrics(), "pinledger_reserved_bytes"), 8_MiB);
+  const std::string node = run({built("bin/pinledger"), "metrics"}).output;
+  EXPECT_EQ(sum_of(node, "pinledger_reserved_bytes", {pid_label(program.pid())}), 8_MiB);
+}
+
 TEST_F(SimulatedMetrics, NamesStayText) {
   const Child program({built("bin/puppet")});
   drive(program, {"name a\"\\\x1b[2J\xff", "pool name=缓存", alloc(1, "\xff"), alloc(2, "\\xff"),

@@ -49,8 +49,7 @@ TEST_F(SimulatedReport, NamesTheLineOfOneForgottenFreeInAHundredButNotKeptWeight
   EXPECT_THAT(finding["sites"][0]["stack"][0].dump(), HasSubstr("load_batch"));
   EXPECT_TRUE(finding_in(report, "forgotten_free", healthy.pid()).is_null());
 
-  const auto ending =
-      run({built("bin/pinledger"), "report", "--watch", "0", "--error-exitcode", "7"});
+  const auto ending = run_reader({"report", "--watch", "0", "--error-exitcode", "7"});
   EXPECT_EQ(ending.status, 7);
   EXPECT_THAT(ending.output, AllOf(HasSubstr(place), HasSubstr("What to do")));
 }

@@ -117,8 +117,7 @@ TEST_F(SimulatedRun, AReportMeanwhileNamesTheLineOfARegistration) {
   const Child child(watched({built("bin/careless"), "register", "wait"}));
   const std::string place = child.read_line();
   EXPECT_TRUE(eventually([&] {
-    return run({built("bin/pinledger"), "report", "--watch", "0"}).output.find(place) !=
-           std::string::npos;
+    return run_reader({"report", "--watch", "0"}).output.find(place) != std::string::npos;
   }));
 }
 

@@ -1,7 +1,6 @@
 // Loads the library, uses it on a thread, and closes it while that thread and a pool still live.
 #include <dlfcn.h>
 
-#include <chrono>
 #include <iostream>
 #include <thread>
 
@@ -21,6 +20,8 @@ int main(int /*argc*/, char** argv) {
       std::cout << create("leak_age=100ms", &pool);
       std::cout << allocate(pool, 4096, 0, &block) << ::dlclose(library);
     }).join();
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    // The pool's own thread still runs the library's code, so the library must still be loaded.
+    void* still_loaded = ::dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD);
+    if (still_loaded == nullptr || ::dlclose(still_loaded) != 0) return 1;
   }
 }

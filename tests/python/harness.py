@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -64,6 +65,14 @@ def run(*command, **options):
 
 def run_python(source, **options):
     return run(sys.executable, "-c", textwrap.dedent(source), **options)
+
+
+def own_report():
+    """What `pinledger report` says of this process. It is shown none of the node's others."""
+    with tempfile.TemporaryDirectory() as procfs:
+        for name in (str(os.getpid()), "self", "meminfo"):
+            Path(procfs, name).symlink_to(f"/proc/{name}")
+        return run(COMMAND, "report", "--watch", "0", "--procfs", procfs, "--sysfs", "/sys")
 
 
 def sum_of(scrape, metric, **labels):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import driver
 import pytest
-from harness import COMMAND, KiB, MiB, require_module, run
+from harness import KiB, MiB, own_report, require_module, run
 
 import pinledger
 from pinledger._torch_build import Torch
@@ -143,5 +143,5 @@ def test_a_forked_child_allocates_from_a_pool_of_its_own():
 def test_a_leak_is_traced_though_pytorch_has_released_the_gil():
     kept, line = [pinned(16 * MiB) for _ in range(4)], inspect.currentframe().f_lineno
     pinledger.publish()
-    assert f"test_torch_simulated.py:{line}" in run(COMMAND, "report")
+    assert f"test_torch_simulated.py:{line}" in own_report()
     del kept

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "support/child.hpp"
+#include "support/own_procfs.hpp"
 
 namespace pinledger::test {
 
@@ -10,8 +10,8 @@ using Json = nlohmann::json;
 
 /// The output of `pinledger report --json` with these arguments.
 inline Json json_report(std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {built("bin/pinledger"), "report", "--json"});
-  return Json::parse(run(arguments).output);
+  arguments.insert(arguments.begin(), {"report", "--json"});
+  return Json::parse(run_reader(arguments).output);
 }
 
 /// The first finding of that kind, about that process if one is given. Null if there is none.

@@ -5,7 +5,7 @@ import inspect
 import threading
 
 import pytest
-from harness import COMMAND, KiB, MiB, has_real_gpu, run, run_python
+from harness import KiB, MiB, has_real_gpu, own_report, run_python
 
 import pinledger
 
@@ -202,7 +202,7 @@ def test_a_leaking_list_is_traced_to_its_line():
             kept.append(torch.zeros(MiB, device="cuda").to("cpu", non_blocking=True))
             line = inspect.currentframe().f_lineno - 1
     pinledger.publish()
-    report = run(COMMAND, "report")
+    report = own_report()
     print(report)
     assert f"test_torch.py:{line}" in report
 
