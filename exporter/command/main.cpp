@@ -1,12 +1,44 @@
 // The command line of `pinledger`.
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <filesystem>
 #include <iostream>
 
+#include "api/option_values.hpp"
+#include "base/text.hpp"
 #include "exporter/command/commands.hpp"
 
 namespace pinledger::exporter {
 namespace {
+
+/// A time as an option takes it, or a bare number of seconds.
+std::optional<double> parse_seconds(const std::string& text) {
+  std::string word = boost::to_lower_copy(text);
+  std::erase_if(word, [](char c) { return c == ' ' || c == '\t'; });
+  if (const auto time = detail::parse_time(word))
+    return std::chrono::duration<double>(*time).count();
+  char* end = nullptr;
+  const double seconds = std::strtod(text.c_str(), &end);
+  return end != text.c_str() && *end == '\0' ? std::optional(seconds) : std::nullopt;
+}
+
+/// Adds a flag for a time from `shortest` to an hour. `seconds` holds its default.
+void add_time(CLI::App& command, const char* flag, double& seconds, const char* shortest,
+              const char* summary) {
+  const auto take = [&seconds, flag, shortest](const std::string& text) {
+    const auto given = parse_seconds(text);
+    const bool in_range = given >= parse_seconds(shortest) && given <= parse_seconds("1h");
+    if (!in_range) {
+      throw CLI::ValidationError(
+          flag, concat(in_quotes(text), " is not a time from ", shortest,
+                       " to 1h. Times are like 500ms, 30s or 10m, and a bare number is seconds"));
+    }
+    seconds = *given;
+  };
+  command.add_option_function<std::string>(flag, take, summary)
+      ->type_name("TIME")
+      ->default_str(concat(std::lround(seconds), "s"));
+}
 
 class CommandLine {
  public:
@@ -103,11 +135,8 @@ class CommandLine {
   void add_top() {
     CLI::App& command =
         add_reader("top", "Show pinned memory by process, live. Press q to quit",
-                   "pinledger top --interval 5", [this] { return top(system(), top_); });
-    command.add_option("--interval", top_.interval_seconds, "Time between updates")
-        ->check(CLI::Range(0.1, 3600.0).description(""))
-        ->type_name("SECONDS")
-        ->capture_default_str();
+                   "pinledger top --interval 5s", [this] { return top(system(), top_); });
+    add_time(command, "--interval", top_.interval_seconds, "100ms", "Time between updates");
     command
         .add_option("-n,--count", top_.count, "Stop after this many. When piped, the default is 1")
         ->check(CLI::Range(1, 1'000'000'000).description(""))
@@ -121,11 +150,8 @@ class CommandLine {
                    [this] { return report(system(), report_); });
     command.add_option("--from", report_.from, "Read the records there, and not this node")
         ->type_name("DIR");
-    command
-        .add_option("--watch", report_.watch_seconds, "How long to watch for growth outside pools")
-        ->check(CLI::Range(0.0, 3600.0).description(""))
-        ->type_name("SECONDS")
-        ->capture_default_str();
+    add_time(command, "--watch", report_.watch_seconds, "0",
+             "How long to watch for growth outside pools");
     command.add_flag("--json", report_.json, "Print JSON");
     add_error_exitcode(command, report_.error_exitcode);
   }
