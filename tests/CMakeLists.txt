@@ -76,6 +76,7 @@ file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cp
      project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
 add_executable(host_tests ${sources} ../bench/trace_names.cpp)
 pinledger_unite_by_folder(host_tests)
+set_source_files_properties(heap/heap_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)
 target_compile_definitions(host_tests PRIVATE PINLEDGER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -87,7 +88,14 @@ endif()
 set(on_stand_in ENVIRONMENT LD_LIBRARY_PATH=${test_driver_folder})
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 gtest_discover_tests(host_tests ${discovery} PROPERTIES TIMEOUT 900 ${on_stand_in})
-gtest_discover_tests(driver_tests ${discovery} PROPERTIES TIMEOUT 900 ${on_stand_in})
+# These allocate terabytes in all, and touch none of it. ASan would spend minutes on marking each
+# block as in or out of bounds, so that alone is switched off for them.
+set(untouched SimulatedGrowth.*:Sampling.AThreadThatWasHeldBack*)
+gtest_discover_tests(driver_tests ${discovery} TEST_FILTER ${untouched}
+                     PROPERTIES TIMEOUT 900 ${on_stand_in} ENVIRONMENT_MODIFICATION
+                     ASAN_OPTIONS=path_list_append:allow_user_poisoning=0)
+gtest_discover_tests(driver_tests ${discovery} TEST_FILTER -${untouched}
+                     PROPERTIES TIMEOUT 900 ${on_stand_in})
 gtest_discover_tests(driver_tests ${discovery} TEST_PREFIX gpu. TEST_FILTER -*Simulated*
                      PROPERTIES TIMEOUT 300 LABELS gpu RESOURCE_LOCK gpu)
 # These fork and then start threads, which TSan can't follow.

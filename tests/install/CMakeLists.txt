@@ -6,8 +6,7 @@ if(NOT TARGET pinledger_python OR NOT PINLEDGER_INSTALL)
   return()
 endif()
 
-# They compile on every core.
 foreach(name test_prefix test_subproject test_wheel)
   add_pytest(Install.${name} ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
-  set_tests_properties(Install.${name} PROPERTIES LABELS install RUN_SERIAL ON)
+  set_tests_properties(Install.${name} PROPERTIES LABELS install)
 endforeach()

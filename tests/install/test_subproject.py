@@ -7,6 +7,8 @@ WITHOUT_PACKAGES = [
     f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON"
     for name in ("prometheus-cpp", "CLI11", "fmt", "nlohmann_json", "GTest", "benchmark", "Python")
 ]
+# A user's project may ask for this too, and it makes the build much shorter.
+OPTIONS = [*WITHOUT_PACKAGES, "-DCMAKE_UNITY_BUILD=ON"]
 
 
 def libraries_built(app):
@@ -14,7 +16,7 @@ def libraries_built(app):
 
 
 def test_fetch_content_into_a_project_of_c_alone(repository, tmp_path):
-    options = [f"-DPINLEDGER_URL={repository.as_uri()}", *WITHOUT_PACKAGES]
+    options = [f"-DPINLEDGER_URL={repository.as_uri()}", *OPTIONS]
     lines = documented("cmake", "FetchContent")
     app = build_project(tmp_path, HERE / "user.c", lines, *options, languages="C")
     assert libraries_built(app) == ["libpinledger.so"]
@@ -24,6 +26,6 @@ def test_fetch_content_into_a_project_of_c_alone(repository, tmp_path):
 def test_add_subdirectory(repository, tmp_path):
     run("git", "clone", repository.as_uri(), tmp_path / "third_party/pinledger")
     lines = documented("cmake", "add_subdirectory")
-    app = build_project(tmp_path, HERE / "user.cpp", lines, *WITHOUT_PACKAGES, languages="CXX")
+    app = build_project(tmp_path, HERE / "user.cpp", lines, *OPTIONS, languages="CXX")
     assert libraries_built(app) == ["libpinledger.so"]
     assert live_bytes_in_metrics(app) == 12345

@@ -25,8 +25,12 @@ sys.stdin.read()
 def pip(tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
     options = ["--no-index", "--no-build-isolation", "--no-deps", "--cache-dir", cache]
-    # Optimising would double the time, and shows nothing more about the packaging.
-    quick = {"SKBUILD_CMAKE_BUILD_TYPE": "None", "CMAKE_BUILD_PARALLEL_LEVEL": JOBS}
+    # Optimising, or compiling file by file, is slow and shows nothing more about the packaging.
+    quick = {
+        "SKBUILD_CMAKE_BUILD_TYPE": "None",
+        "CMAKE_ARGS": "-DCMAKE_UNITY_BUILD=ON",
+        "CMAKE_BUILD_PARALLEL_LEVEL": JOBS,
+    }
     return lambda *arguments: run(sys.executable, "-m", "pip", *arguments, *options, **quick)
 
 
