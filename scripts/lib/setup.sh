@@ -60,17 +60,18 @@ unpack_program() {
   return 1
 }
 
-# install_from_conda_forge PROGRAM [PACKAGE]: for what Debian does not have.
+# install_from_conda_forge PROGRAM [PACKAGE...]: for what Debian does not have.
 install_from_conda_forge() {
   command -v "$1" >/dev/null && return
   if ! command -v micromamba >/dev/null; then
     echo "Please install $1, or micromamba so that this script can." >&2
     return 1
   fi
-  echo "Installing ${2:-$1} from conda-forge into build/tools"
-  micromamba create -y -q -p "$tools/conda/$1" -c conda-forge "${2:-$1}" >/dev/null
+  local packages=("${2:-$1}" "${@:3}")
+  echo "Installing ${packages[*]} from conda-forge into build/tools"
+  micromamba create -y -q -p "$tools/conda/$1" -c conda-forge "${packages[@]}" >/dev/null
   mkdir -p "$tools/usr/bin"
-  ln -sf "$tools/conda/$1/bin/$1" "$tools/usr/bin/"
+  ln -sfr "$tools/conda/$1/bin/$1" "$tools/usr/bin/"
 }
 
 # Debian has no scikit-build-core, CuPy or recent PyTorch. Without micromamba, their tests skip.
@@ -96,10 +97,17 @@ prepare_python() {
   CMAKE_ARGS+=" -DCMAKE_REQUIRE_FIND_PACKAGE_Python=${PINLEDGER_TEST_NO_SKIPS:+ON}"
 }
 
-# CMAKE_ARGS holds further options for CMake.
+# Debian's clang-tidy 14 also runs every check over the system's headers, which takes most of its time.
+install_linters() {
+  install_packages "${build_packages[@]}" "${test_packages[@]}" git clang-format mypy
+  install_from_conda_forge clang-tidy-22 clang-tools=22 clang-22
+  install_from_conda_forge ruff
+}
+
+# configure PRESET [options of CMake]. CMAKE_ARGS holds further options.
 configure() {
   # shellcheck disable=SC2086
-  cmake --preset "$1" --log-level=NOTICE ${CMAKE_ARGS:-} >/dev/null
+  cmake --preset "$@" --log-level=NOTICE ${CMAKE_ARGS:-} >/dev/null
 }
 
 # build PRESET [TARGET...]
