@@ -25,17 +25,18 @@ std::optional<double> parse_seconds(const std::string& text) {
 /// Adds a flag for a time from `shortest` to an hour. `seconds` holds its default.
 void add_time(CLI::App& command, const char* flag, double& seconds, const char* shortest,
               const char* summary) {
-  const auto take = [&seconds, flag, shortest](const std::string& text) {
+  const auto to_seconds = [shortest](std::string& text) -> std::string {
     const auto given = parse_seconds(text);
     const bool in_range = given >= parse_seconds(shortest) && given <= parse_seconds("1h");
     if (!in_range) {
-      throw CLI::ValidationError(
-          flag, concat(in_quotes(text), " is not a time from ", shortest,
-                       " to 1h. Times are like 500ms, 30s or 10m, and a bare number is seconds"));
+      return concat(in_quotes(text), " is not a time from ", shortest,
+                    " to 1h. Times are like 500ms, 30s or 10m, and a bare number is seconds");
     }
-    seconds = *given;
+    text = std::to_string(*given);
+    return {};
   };
-  command.add_option_function<std::string>(flag, take, summary)
+  command.add_option(flag, seconds, summary)
+      ->transform(CLI::Validator(to_seconds, ""))
       ->type_name("TIME")
       ->default_str(concat(std::lround(seconds), "s"));
 }

@@ -19,6 +19,7 @@ ProcessRow describe_self(const os::Procfs& procfs) {
 
 void note_largest_tags(const Books& books, Moment& moment) {
   std::vector<Moment::Tag> tags;
+  tags.reserve(books.tags.size());
   for (const TagRow& tag : books.tags) tags.push_back({tags.size(), tag.live_bytes});
   std::partial_sort_copy(tags.begin(), tags.end(), moment.tags.begin(), moment.tags.end(),
                          [](auto a, auto b) { return a.live_bytes > b.live_bytes; });

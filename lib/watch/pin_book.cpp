@@ -47,7 +47,7 @@ void PinBook::end_context(const void* context) {
   for (auto next = pins_.begin(); next != pins_.end();) {
     const auto entry = next++;
     if (entry->second.context != context) continue;
-    Pin pin = *take(entry->first);
+    Pin pin = take(entry->first).value();
     const bool unmapped = pin.tag == WatchTag::unmapped_while_registered;
     pin.tag = unmapped ? WatchTag::unregistered_after_unmap : WatchTag::lost_with_context;
     count(pin);
