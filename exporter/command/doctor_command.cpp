@@ -1,13 +1,14 @@
 #include <fmt/format.h>
 
 #include "audit/survey.hpp"
-#include "backing/slab.hpp"
+#include "backing/kind.hpp"
 #include "base/text.hpp"
 #include "driver/driver.hpp"
 #include "exporter/command/commands.hpp"
 #include "ledger/residency.hpp"
 #include "ledger/writer.hpp"
 #include "os/memory_limits.hpp"
+#include "os/numa.hpp"
 #include "pinledger/error.hpp"
 
 namespace pinledger::exporter {
@@ -51,6 +52,14 @@ Verdict check_limits(const os::System& system) {
           concat(text, ", with ", format_bytes(*limit.room), " of room left")};
 }
 
+Verdict check_numa(const os::System& system) {
+  const auto refusal = os::why_numa_is_refused();
+  if (!refusal) return {Grade::ok, "slabs can be placed on a chosen node"};
+  const bool matters = os::has_several_numa_nodes(system.sysfs);
+  return {Grade::warning, concat(matters ? "slabs may lie far from their GPU, and " : "",
+                                 "backing=vmm may fail, since ", *refusal)};
+}
+
 Verdict check_ledgers(const os::System& system) {
   const ledger::Writer trial(ledger::directory(), {}, os::Procfs(system.procfs));
   return {Grade::ok, concat("can be made in ", printable(ledger::directory()))};
@@ -76,10 +85,12 @@ Verdict check_counters(const audit::Survey& survey) {
 Verdict check_pin(const os::System& system, Backing backing) {
   constexpr std::size_t kBytes = 64_MiB;
   const os::Procfs procfs(system.procfs);
-  backing::Placement placement;
-  if (backing != Backing::pageable) placement.owner = std::make_shared<driver::Owner>(std::nullopt);
+  const backing::Kind& kind = backing::kind_of(backing);
+  std::optional<driver::Owner> owner;
+  backing::Order order{.bytes = kBytes};
+  if (kind.traits.needs_owner) order.owner = owner.emplace(std::nullopt).context();
   const os::Clock::time_point start = os::Clock::now();
-  const backing::Slab made = backing::make(backing, kBytes, placement, procfs);
+  const backing::Slab made = kind.make(order, system);
   const std::string pinned =
       concat("64 MiB made in ", os::nanoseconds_since(start) / 1'000'000, " ms");
 
@@ -87,7 +98,7 @@ Verdict check_pin(const os::System& system, Backing backing) {
   if (const auto smaps = procfs.resident_mappings(os::kSelf)) {
     resident = ledger::measure_slab(made.range, made.file, *smaps);
   }
-  const backing::Verdict release = backing::release(made, procfs);
+  const backing::Verdict release = kind.release(made, system);
   if (release == backing::Verdict::still_mapped || release == backing::Verdict::still_pinned) {
     return {Grade::failed, pinned + ", but the kernel still holds it after its release"};
   }
@@ -122,12 +133,13 @@ int doctor(const os::System& system) {
   const bool has_driver = check("driver", check_driver) == Grade::ok;
   check("huge pages", [&] { return check_huge_pages(system); });
   check("memory limit", [&] { return check_limits(system); });
+  check("NUMA", [&] { return check_numa(system); });
   check("ledgers", [&] { return check_ledgers(system); });
   check("permissions", [&] { return check_permissions(survey); });
   check("pin counters", [&] { return check_counters(survey); });
   for (const Backing backing :
        {Backing::host_alloc, Backing::huge_pages, Backing::vmm, Backing::pageable}) {
-    if (!has_driver && backing != Backing::pageable) continue;
+    if (!has_driver && backing::kind_of(backing).traits.needs_owner) continue;
     // Older drivers lack vmm, and nothing else needs it.
     check(
         name_of(backing), [&] { return check_pin(system, backing); },

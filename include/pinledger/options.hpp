@@ -32,6 +32,9 @@ inline constexpr int kNumaAuto = -1;
 inline constexpr int kNumaOff = -2;
 
 /// A pool's settings. option_table() describes each, and an empty optional means "automatic".
+///
+/// Built programs depend on this layout, so it never gets another field. Newer options are set as
+/// text: see Pool's constructors.
 // NOLINTBEGIN(readability-redundant-member-init): the braces let callers leave fields out
 struct Options {
   std::string name = "default";
@@ -53,7 +56,8 @@ struct Options {
 };
 // NOLINTEND(readability-redundant-member-init)
 
-/// Applies "key=value,..." to `base`. Throws Error(BAD_OPTION), naming the key or the value.
+/// Applies "key=value,..." to `base`. Throws Error(BAD_OPTION), naming the key or the value, also
+/// for an option that Options has no field for.
 /// Some faults, such as options that exclude each other, show only when a pool is made.
 /// Thread-safe.
 [[nodiscard]] PINLEDGER_API Options parse_options(std::string_view text, Options base = {});
@@ -65,7 +69,7 @@ struct OptionInfo {
   std::string_view meaning;
 };
 
-/// Every option that parse_options takes.
+/// Every option.
 [[nodiscard]] PINLEDGER_API std::span<const OptionInfo> option_table() noexcept;
 
 /// The name used in options and in the `backing` label.

@@ -33,7 +33,7 @@ class PINLEDGER_API PinnedRange {
   friend class Pool;
   PinnedRange(detail::Core* core, void* data) noexcept : core_(core), data_(data) {}
 
-  detail::Core* core_ = nullptr;
+  detail::Core* core_ = nullptr;  // only unpin() can read it
   void* data_ = nullptr;
 };
 

@@ -33,10 +33,12 @@ class PINLEDGER_API Pool {
   /// if the file of its group or its record can't be made.
   explicit Pool(const Options& options = {});
 
-  /// The same, from "key=value,...".
-  [[nodiscard]] static Pool from_string(std::string_view options) {
-    return Pool(parse_options(options));
-  }
+  /// The same, with "key=value,..." applied on top of `options`. The text can set every option,
+  /// also those that Options has no field for.
+  Pool(const Options& options, std::string_view more);
+
+  /// The same, from the text alone.
+  [[nodiscard]] static Pool from_string(std::string_view options) { return {Options(), options}; }
 
   /// Waits up to `wait_timeout` for pending blocks, and releases the slabs, which can wait for
   /// running kernels, so it is not for host callbacks. Blocks that are still live are logged by tag
@@ -78,8 +80,10 @@ class PINLEDGER_API Pool {
 
   /// Pins ahead. With `largest_block` 0, one block of `bytes` then needs no pin. Otherwise blocks
   /// of that size which add up to `bytes` need none, and other threads run between the pins. Blocks
-  /// of other sizes lose some room to padding and to the ends of slabs. Only trim() or a shortage
-  /// releases them. Throws as allocate does.
+  /// of other sizes lose some room to padding and to the ends of slabs.
+  ///
+  /// The reservation is a floor: only trim() or a shortage takes the pool's slabs below `bytes`, or
+  /// releases a slab that the reservation fills by half or more. Throws as allocate does.
   void reserve(std::size_t bytes, std::size_t largest_block = 0);
 
   /// Releases empty slabs until at most `keep_bytes` of them are left, and returns the bytes

@@ -1,13 +1,14 @@
-#include <pthread.h>
-
-#include <cstdlib>
 #include <cstring>
 
+#include <pinledger/drop_in_pool.h>
 #include <pinledger/pinledger.h>
 #include <pinledger/log.hpp>
 
+#include "api/drop_in.hpp"
+#include "api/last_error.hpp"
+#include "api/options.hpp"
 #include "api/registry.hpp"
-#include "base/text.hpp"
+#include "base/log.hpp"
 #include "ledger/errors.hpp"
 #include "os/fork.hpp"
 
@@ -16,66 +17,8 @@ namespace {
 using pinledger::Error;
 using pinledger::detail::Blocking;
 using pinledger::detail::Core;
-
-// Not a thread_local string: a call can fail after the thread's destructors have run.
-thread_local const char* last_message = "";
-
-void remember(const char* message) noexcept {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  static pthread_key_t key;
-  static bool have_key = false;
-  pthread_once(&once, [] {
-    have_key = pthread_key_create(&key, [](void* copy) {
-                 last_message = "";
-                 std::free(copy);
-               }) == 0;
-  });
-  char* copy = have_key ? ::strdup(message) : nullptr;
-  void* previous = have_key ? pthread_getspecific(key) : nullptr;
-  if (copy == nullptr || pthread_setspecific(key, copy) != 0) {
-    std::free(copy);
-    last_message = "there is no memory left, even for this message";
-    return;
-  }
-  last_message = copy;
-  std::free(previous);
-}
-
-[[gnu::noinline]] int current_status() noexcept {
-  try {
-    throw;
-  } catch (const Error& error) {
-    remember(error.what());
-    return error.status();
-  } catch (const std::bad_alloc&) {
-    remember("there is no ordinary memory left for the pool's own records");
-    return PINLEDGER_OUT_OF_MEMORY;
-  } catch (const std::exception& error) {
-    remember(error.what());
-    return PINLEDGER_SYSTEM_ERROR;
-  }
-}
-
-template <class Work>
-int guarded(Work work) {
-  try {
-    work();
-    return PINLEDGER_OK;
-  } catch (const std::exception&) {
-    return current_status();
-  }
-}
-
-[[noreturn, gnu::noinline, gnu::cold]] void refuse_null(const char* name) {
-  throw Error(PINLEDGER_INVALID_ARGUMENT, pinledger::concat("the argument '", name, "' is NULL"));
-}
-
-template <class T>
-T& required(T* pointer, const char* name) {
-  if (pointer == nullptr) [[unlikely]]
-    refuse_null(name);
-  return *pointer;
-}
+using pinledger::detail::guarded;
+using pinledger::detail::required;
 
 Core& core_of(pinledger_pool* pool) { return required(reinterpret_cast<Core*>(pool), "pool"); }
 
@@ -106,8 +49,8 @@ void copy_out(const T& value, T* out, size_t out_bytes) {
 int pinledger_pool_create(const char* options, pinledger_pool** out) {
   return guarded([&] {
     required(out, "out") = nullptr;
-    const auto core =
-        pinledger::detail::open_pool(pinledger::parse_options(options != nullptr ? options : ""));
+    const auto core = pinledger::detail::open_pool(
+        pinledger::detail::parse_settings(options != nullptr ? options : ""));
     core->owned_by_c = true;
     *out = reinterpret_cast<pinledger_pool*>(core.get());
   });
@@ -198,7 +141,7 @@ int pinledger_reserve(pinledger_pool* pool, size_t bytes, size_t largest_block) 
 }
 
 int pinledger_trim(pinledger_pool* pool, size_t keep_bytes) {
-  return guarded([&] { core_of(pool).trim(keep_bytes); });
+  return guarded([&] { pinledger::detail::trim_pool(core_of(pool), keep_bytes); });
 }
 
 int pinledger_pin(pinledger_pool* pool, void* begin, size_t bytes, uint32_t tag) {
@@ -210,16 +153,16 @@ int pinledger_unpin(pinledger_pool* pool, void* begin) {
 }
 
 int pinledger_publish(pinledger_pool* pool) {
-  return guarded([&] { core_of(pool).fresh_books().publish(); });
+  return guarded([&] { core_of(pool).publish(); });
 }
 
 int pinledger_get_stats(pinledger_pool* pool, pinledger_stats* out, size_t out_bytes) {
-  return guarded([&] { copy_out(core_of(pool).fresh_books().stats(), out, out_bytes); });
+  return guarded([&] { copy_out(core_of(pool).stats(), out, out_bytes); });
 }
 
 int pinledger_audit(pinledger_pool* pool, pinledger_audit_result* out, size_t out_bytes) {
   return guarded([&] {
-    const pinledger::Audit audit = core_of(pool).fresh_books().audit();
+    const pinledger::Audit audit = core_of(pool).audit();
     copy_out({audit.reserved_bytes, audit.resident_bytes.value_or(0), audit.unreleased_bytes,
               audit.resident_bytes ? 1U : 0U},
              out, out_bytes);
@@ -227,7 +170,7 @@ int pinledger_audit(pinledger_pool* pool, pinledger_audit_result* out, size_t ou
 }
 
 int pinledger_reset_peaks(pinledger_pool* pool) {
-  return guarded([&] { core_of(pool).fresh_books().reset_peaks(); });
+  return guarded([&] { core_of(pool).reset_peaks(); });
 }
 
 int pinledger_on_pressure(pinledger_pool* pool, void (*callback)(size_t, void*), void* user) {
@@ -249,6 +192,32 @@ int pinledger_set_stack_source(size_t (*source)(pinledger_frame*, size_t, void*)
   return guarded([&] { pinledger::profile::set_stack_source({source, user}); });
 }
 
-const char* pinledger_last_error() { return last_message; }
+int pinledger_drop_in_pool(pinledger_pool** out) {
+  return guarded([&] {
+    required(out, "out") = nullptr;
+    *out = pinledger::drop_in_pool().handle();
+  });
+}
+
+int pinledger_drop_in_alloc(size_t bytes, const char* file, int line, void** out) {
+  const int status = guarded([&] {
+    required(out, "out") = nullptr;
+    *out = pinledger::detail::drop_in_allocate(bytes, &required(file, "file"), line);
+  });
+  // A cudaError_t has no room for the cause.
+  if (status != PINLEDGER_OK && status != PINLEDGER_NO_DRIVER) {
+    pinledger::warn(pinledger_last_error());
+  }
+  return status;
+}
+
+int pinledger_drop_in_free(void* block) {
+  bool is_ours = true;
+  const int status = guarded([&] { is_ours = pinledger::detail::drop_in_free(block); });
+  if (status != PINLEDGER_OK) pinledger::warn(pinledger_last_error());
+  return is_ours ? status : PINLEDGER_FOREIGN_POINTER;
+}
+
+const char* pinledger_last_error() { return pinledger::detail::last_error(); }
 const char* pinledger_status_name(int status) { return pinledger::ledger::status_name(status); }
 const char* pinledger_version() { return PINLEDGER_VERSION; }

@@ -8,6 +8,7 @@
 #include <pinledger/error.hpp>
 
 #include "api/option_values.hpp"
+#include "backing/kind.hpp"
 #include "base/text.hpp"
 #include "ledger/books.hpp"
 #include "ledger/watch_tags.hpp"
@@ -57,20 +58,21 @@ bool set_text(std::string& field, const Value& value) {
 
 struct Row {
   OptionInfo info;
-  bool (*apply)(Options&, const Value&) = nullptr;
+  bool (*apply)(Settings&, const Value&) = nullptr;
+  bool is_field_of_options = true;
 };
 
 // The one definition of the options. A test keeps docs/options.md equal to it.
 constexpr std::array kRows{
     Row{{"name", "default", "text of 1 to 127 bytes",
          "The `pool` label. A second pool of the same name in a process gets `-2`."},
-        [](Options& o, const Value& v) { return set_text(o.name, v); }},
+        [](Settings& o, const Value& v) { return set_text(o.name, v); }},
     Row{{"device", "auto", "a GPU's number, or auto",
          "The owner's GPU. `auto` is the one current when memory is first needed, else one that is "
          "active, else 0."},
-        [](Options& o, const Value& v) { return set_or_auto(o.device, v, v.index()); }},
+        [](Settings& o, const Value& v) { return set_or_auto(o.device, v, v.index()); }},
     Row{{"backing", "host_alloc", "host_alloc, huge_pages, vmm or pageable", "How slabs are made."},
-        [](Options& o, const Value& v) {
+        [](Settings& o, const Value& v) {
           return set(o.backing, v.one_of<Backing>({{"host_alloc", Backing::host_alloc},
                                                    {"huge_pages", Backing::huge_pages},
                                                    {"vmm", Backing::vmm},
@@ -79,58 +81,66 @@ constexpr std::array kRows{
     Row{{"fallback", "none", "none or pageable",
          "What to use when there is no driver, or it refuses a pin. Each fallback is counted, and "
          "labelled `pageable`."},
-        [](Options& o, const Value& v) {
+        [](Settings& o, const Value& v) {
           return set(o.fallback, v.one_of<Fallback>(
                                      {{"none", Fallback::none}, {"pageable", Fallback::pageable}}));
         }},
     Row{{"fork", "hide", "hide or share",
          "Whether forked children see the slabs. `share` excludes `huge_pages`."},
-        [](Options& o, const Value& v) {
+        [](Settings& o, const Value& v) {
           return set(o.fork, v.one_of<Fork>({{"hide", Fork::hide}, {"share", Fork::share}}));
         }},
     Row{{"budget", "auto", "a size above 0, or auto",
          "The most that reserved and unreleased bytes may add up to. `auto` is 90% of the memory "
          "limit."},
-        [](Options& o, const Value& v) { return set_or_auto(o.budget, v, v.size()); }},
+        [](Settings& o, const Value& v) { return set_or_auto(o.budget, v, v.size()); }},
     Row{{"group", "", "up to 127 letters, digits, dots, dashes and underscores",
          "The pools of one user with the same group and `PINLEDGER_DIR` share `group_budget`."},
-        [](Options& o, const Value& v) { return set_text(o.group, v); }},
+        [](Settings& o, const Value& v) { return set_text(o.group, v); }},
     Row{{"group_budget", "", "a size above 0", "The budget of the whole group, across processes."},
-        [](Options& o, const Value& v) {
+        [](Settings& o, const Value& v) {
           if (v.word.empty()) o.group_budget.reset();
           return v.word.empty() || set(o.group_budget, v.size());
         }},
     Row{{"max_spare", "32MiB", "a size",
          "Before it grows, the pool releases empty slabs beyond this. With `unlimited` it never "
          "unpins just to grow."},
-        [](Options& o, const Value& v) { return set(o.max_spare, v.size()); }},
+        [](Settings& o, const Value& v) { return set(o.max_spare, v.size()); }},
     Row{{"release_after", "auto", "a time, or auto",
          "Releases a slab that has been empty for this long. `auto` is 30s for `vmm`, and never "
          "for the others, whose unpin can freeze the process."},
-        [](Options& o, const Value& v) { return set_or_auto(o.release_after, v, v.time()); }},
+        [](Settings& o, const Value& v) { return set_or_auto(o.release_after, v, v.time()); }},
     Row{{"leak_age", "10m", "a time", "A block that is live for longer counts as aged."},
-        [](Options& o, const Value& v) { return set(o.leak_age, v.time()); }},
+        [](Settings& o, const Value& v) { return set(o.leak_age, v.time()); }},
     Row{{"numa", "auto", "a node's number, auto or off",
          "The NUMA node preferred for slabs. `auto` is the one nearest the owner's GPU, unless the "
          "thread has a policy of its own."},
-        [](Options& o, const Value& v) {
+        [](Settings& o, const Value& v) {
           return set(o.numa, v.index()) ||
                  set(o.numa, v.one_of<int>({{"auto", kNumaAuto}, {"off", kNumaOff}}));
         }},
     Row{{"sample_every", "512KiB", "a size",
          "The mean bytes between two allocations whose stack is kept. 1 keeps all, and 0 none."},
-        [](Options& o, const Value& v) { return set(o.sample_every, v.size()); }},
+        [](Settings& o, const Value& v) { return set(o.sample_every, v.size()); }},
     Row{{"record", "", "a folder",
          "Keeps the pool's history there, for `pinledger report --from`. It survives SIGKILL."},
-        [](Options& o, const Value& v) { return set_text(o.record, v); }},
+        [](Settings& o, const Value& v) { return set_text(o.record, v); }},
     Row{{"headroom", "auto", "a size, or auto",
          "The room that growth leaves under each memory limit. `auto` is 5% of that limit, up to "
          "4 GiB."},
-        [](Options& o, const Value& v) { return set_or_auto(o.headroom, v, v.size()); }},
+        [](Settings& o, const Value& v) { return set_or_auto(o.headroom, v, v.size()); }},
     Row{{"wait_timeout", "5s", "a time",
          "How long an allocation waits for pending blocks before it fails, and a pool before it "
          "ends."},
-        [](Options& o, const Value& v) { return set(o.wait_timeout, v.time()); }},
+        [](Settings& o, const Value& v) { return set(o.wait_timeout, v.time()); }},
+    Row{{"on_busy_gpu", "wait", "wait or grow",
+         "A release waits for running kernels. With `grow`, an allocation releases slabs only when "
+         "the GPU is idle, and otherwise keeps them. That is the drop-in pool's default."},
+        [](Settings& o, const Value& v) {
+          return set(o.on_busy_gpu,
+                     v.one_of<OnBusyGpu>({{"wait", OnBusyGpu::wait}, {"grow", OnBusyGpu::grow}}));
+        },
+        false},
 };
 
 constexpr auto kInfos = [] {
@@ -169,21 +179,61 @@ std::string to_word(std::string_view text) {
   return word;
 }
 
-Options apply(std::string_view text, Options options, const os::System& system) {
+std::string_view trimmed_end(std::string_view text, std::string_view of = " \t\r\n") {
+  return text.substr(0, text.find_last_not_of(of) + 1);
+}
+
+bool is_key(std::string_view word) {
+  return std::ranges::any_of(kRows, [&](const Row& row) { return row.info.key == word; });
+}
+
+/// Finds a second option within a value, as in "train budget=1M". Returns where it starts, or npos.
+/// An equals sign alone does not start one, since names and paths have those too.
+std::size_t find_next_option(std::string_view value) {
+  constexpr std::string_view kSeparators = " \t\r\n;";
+  constexpr std::string_view kWrongSeparators = "&|:";
+  for (std::size_t equals = value.find('='); equals != std::string_view::npos;
+       equals = value.find('=', equals + 1)) {
+    const std::string_view before = trimmed_end(value.substr(0, equals));
+    const std::size_t gap = before.find_last_of(concat(kSeparators, kWrongSeparators));
+    if (gap == std::string_view::npos || !is_key(to_word(before.substr(gap + 1)))) continue;
+    if (kSeparators.find(before[gap]) != std::string_view::npos) return gap + 1;
+    refuse(concat("options are separated by commas, not by ", in_quotes(before.substr(gap, 1)),
+                  ", in ", in_quotes(value)));
+  }
+  return std::string_view::npos;
+}
+
+enum class Keys { all, fields_of_options };
+
+/// Applies the first option of `text`, and returns the rest.
+std::string_view apply_first(std::string_view text, Settings& settings, Keys keys,
+                             const os::System& system) {
+  if (text.find('=') == std::string_view::npos) {
+    refuse(concat("option ", in_quotes(text), " has no value: write key=value"));
+  }
+  const std::string_view key = trimmed(take_until(text, '='));
+  const Row& row = find_row(to_word(key), key);
+  if (keys == Keys::fields_of_options && !row.is_field_of_options) {
+    refuse(concat("pinledger::Options has no field for the option ", row.info.key,
+                  ". Give it in PINLEDGER_OPTIONS, or as the second argument of Pool's "
+                  "constructor"));
+  }
+  const std::size_t next = std::min(find_next_option(text), text.size());
+  const std::string_view own = trimmed(trimmed_end(text.substr(0, next), " \t\r\n;"));
+  if (!row.apply(settings, {own, to_word(own), system})) refuse_value(row.info.key, own);
+  return text.substr(next);
+}
+
+Settings apply(std::string_view text, Settings settings, Keys keys, const os::System& system) {
   constexpr std::size_t kLongestText = 16384;
   if (text.size() > kLongestText) refuse("the options are longer than 16,384 bytes");
   while (!text.empty()) {
-    std::string_view pair = trimmed(take_until(text, ','));
-    if (pair.empty()) continue;
-    if (pair.find('=') == std::string_view::npos) {
-      refuse(concat("option ", in_quotes(pair), " has no value: write key=value"));
+    for (std::string_view part = trimmed(take_until(text, ',')); !part.empty();) {
+      part = apply_first(part, settings, keys, system);
     }
-    const std::string_view key = trimmed(take_until(pair, '='));
-    const Row& row = find_row(to_word(key), key);
-    const Value value{trimmed(pair), to_word(pair), system};
-    if (!row.apply(options, value)) refuse_value(row.info.key, value.text);
   }
-  return options;
+  return settings;
 }
 
 void check_time(std::string_view key, std::chrono::milliseconds time) {
@@ -210,8 +260,9 @@ void check(const Options& options, const os::System& system) {
   if (options.group.empty() == options.group_budget.has_value()) {
     refuse("the options group and group_budget need each other");
   }
-  if (options.fork == Fork::share && options.backing == Backing::huge_pages) {
-    refuse("fork=share excludes backing=huge_pages, since each fork would copy all the slabs");
+  if (options.fork == Fork::share && backing::kind_of(options.backing).traits.copied_by_fork) {
+    refuse(concat("fork=share excludes backing=", name_of(options.backing),
+                  ", since each fork would copy all the slabs"));
   }
   if (options.numa < kNumaOff || options.numa >= os::kMostNumaNodes ||
       (options.numa >= 0 && !os::numa_node_exists(system.sysfs, options.numa))) {
@@ -227,27 +278,34 @@ void check(const Options& options, const os::System& system) {
 std::span<const OptionInfo> option_table() noexcept { return kInfos; }
 
 Options parse_options(std::string_view text, Options base) {
-  return apply(text, std::move(base), os::System{});
+  Settings settings = apply(text, {std::move(base)}, Keys::fields_of_options, {});
+  return std::move(static_cast<Options&>(settings));
 }
 
-Options detail::resolve_options(Options options, const os::System& system) {
+Settings detail::parse_settings(std::string_view text, Settings base) {
+  return apply(text, std::move(base), Keys::all, {});
+}
+
+Settings detail::resolve_settings(Settings settings, const os::System& system) {
   // Under `pinledger run`, a pool's blocks are accounted for as exactly as the driver's are.
   if (const char* folder = ::secure_getenv(ledger::kWatchFolderVariable)) {
-    options.record = folder;
-    options.sample_every = 1;
+    settings.record = folder;
+    settings.sample_every = 1;
   }
   const char* overrides = ::secure_getenv("PINLEDGER_OPTIONS");
   try {
-    if (overrides != nullptr) options = apply(overrides, std::move(options), system);
-    check(options, system);
+    if (overrides != nullptr) settings = apply(overrides, std::move(settings), Keys::all, system);
+    check(settings, system);
   } catch (const Error& error) {
     if (overrides == nullptr) throw;
     refuse(concat(error.what(), " (PINLEDGER_OPTIONS is ", in_quotes(overrides), ")"));
   }
-  if (!options.release_after) {
-    options.release_after = options.backing == Backing::vmm ? std::chrono::seconds(30) : kNever;
+  if (!settings.release_after) {
+    const backing::Traits& traits = backing::kind_of(settings.backing).traits;
+    const bool unpins_freely = traits.needs_owner && !traits.release_waits;
+    settings.release_after = unpins_freely ? std::chrono::seconds(30) : kNever;
   }
-  return options;
+  return settings;
 }
 
 }  // namespace pinledger

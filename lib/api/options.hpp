@@ -1,13 +1,16 @@
 #pragma once
 
-#include <pinledger/options.hpp>
-
+#include "base/settings.hpp"
 #include "os/system.hpp"
 
 namespace pinledger::detail {
 
+// Both throw Error(BAD_OPTION).
+
+/// As parse_options, for every option.
+Settings parse_settings(std::string_view text, Settings base = {});
+
 /// Applies PINLEDGER_OPTIONS, checks the whole, and fills in `release_after`.
-/// Throws Error(BAD_OPTION).
-Options resolve_options(Options options, const os::System& system);
+Settings resolve_settings(Settings settings, const os::System& system);
 
 }  // namespace pinledger::detail

@@ -3,6 +3,7 @@
 #include <pinledger/log.hpp>
 #include <pinledger/pool.hpp>
 
+#include "api/options.hpp"
 #include "api/registry.hpp"
 #include "base/log.hpp"
 
@@ -11,6 +12,12 @@ namespace {
 
 std::uint32_t number_of(Tag tag) { return static_cast<std::uint32_t>(tag); }
 
+/// Programs have PinnedRange's layout compiled in, so the ticket goes into the pointer's low bits.
+detail::Core* with_ticket(detail::Core* core, std::size_t ticket) {
+  static_assert(alignof(detail::Core) >= detail::Core::kTickets);
+  return static_cast<detail::Core*>(pointer_to(address_of(core) + ticket));
+}
+
 struct DefaultPool {
   std::mutex making;
   std::atomic<Pool*> pool{nullptr};
@@ -18,7 +25,9 @@ struct DefaultPool {
 
 }  // namespace
 
-Pool::Pool(const Options& options) : core_(detail::open_pool(options)) {}
+Pool::Pool(const Options& options) : core_(detail::open_pool({options})) {}
+Pool::Pool(const Options& options, std::string_view more)
+    : core_(detail::open_pool(detail::parse_settings(more, {options}))) {}
 Pool::Pool(std::shared_ptr<detail::Core> core) noexcept : core_(std::move(core)) {}
 Pool::~Pool() { detail::end_pool(*core_); }
 
@@ -46,11 +55,11 @@ void Pool::reserve(std::size_t bytes, std::size_t largest_block) {
   core_->reserve(bytes, largest_block);
 }
 
-std::size_t Pool::trim(std::size_t keep_bytes) { return core_->trim(keep_bytes); }
+std::size_t Pool::trim(std::size_t keep_bytes) { return detail::trim_pool(*core_, keep_bytes); }
 
 PinnedRange Pool::pin(void* begin, std::size_t bytes, Tag tag) {
-  core_->pin(begin, bytes, number_of(tag));
-  return {core_.get(), bytes > 0 ? begin : nullptr};
+  const std::size_t ticket = core_->pin(begin, bytes, number_of(tag));
+  return {with_ticket(core_.get(), ticket), bytes > 0 ? begin : nullptr};
 }
 
 void Pool::on_pressure(std::function<void(std::size_t)> callback) {
@@ -58,17 +67,17 @@ void Pool::on_pressure(std::function<void(std::size_t)> callback) {
 }
 
 void Pool::read_stats(Stats& out, std::size_t out_bytes) const {
-  const Stats figures = core_->fresh_books().stats();
+  const Stats figures = core_->stats();
   std::memcpy(&out, &figures, std::min(out_bytes, sizeof figures));
 }
 
-void Pool::reset_peaks() { core_->fresh_books().reset_peaks(); }
-Audit Pool::audit() const { return core_->fresh_books().audit(); }
-void Pool::publish() { core_->fresh_books().publish(); }
+void Pool::reset_peaks() { core_->reset_peaks(); }
+Audit Pool::audit() const { return core_->audit(); }
+void Pool::publish() { core_->publish(); }
 
 std::vector<TagStats> Pool::tags() const {
   std::vector<TagStats> tags;
-  const ledger::Books books = core_->fresh_books().books();
+  const ledger::Books books = core_->books();
   for (const ledger::TagRow& tag : books.tags) {
     tags.push_back({std::string(tag.name.view()), tag.live_bytes, tag.live_blocks, tag.aged_bytes,
                     tag.long_lived != 0});
@@ -76,7 +85,7 @@ std::vector<TagStats> Pool::tags() const {
   return tags;
 }
 
-const Options& Pool::options() const noexcept { return core_->options(); }
+const Options& Pool::options() const noexcept { return core_->settings(); }
 
 pinledger_pool* Pool::handle() const noexcept {
   return reinterpret_cast<pinledger_pool*>(core_.get());
@@ -113,7 +122,8 @@ void PinnedRange::unpin() noexcept {
   void* begin = std::exchange(data_, nullptr);
   if (begin == nullptr || os::exiting()) return;
   try {
-    core_->unpin(begin);
+    const std::size_t ticket = address_of(core_) % detail::Core::kTickets;
+    static_cast<detail::Core*>(pointer_to(address_of(core_) - ticket))->unpin(begin, ticket);
   } catch (const std::exception& error) {
     warn(error.what());
   }

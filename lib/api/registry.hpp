@@ -9,16 +9,15 @@
 namespace pinledger::detail {
 
 /// Throws as Pool's constructor does.
-std::shared_ptr<Core> open_pool(const Options& options, os::System system = {});
+std::shared_ptr<Core> open_pool(const Settings& settings, os::System system = {});
+
+/// Pool::trim. It also releases the slabs that have emptied in pools that have ended.
+std::size_t trim_pool(Core& core, std::size_t keep_bytes);
 
 /// Ends the pool. It stays registered, and on the ledger, while memory is left on its books.
 void end_pool(Core& core) noexcept;
 
 /// It does not read `core`, which may have been destroyed. False for a parent process's.
 bool is_registered(const Core* core) noexcept;
-
-/// A background unpin could freeze the process at any moment. So the slabs that a pool left at its
-/// end wait for a call that may unpin anyway: any pool's trim, or its end.
-void release_leftovers_of_ended_pools() noexcept;
 
 }  // namespace pinledger::detail

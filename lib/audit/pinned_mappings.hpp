@@ -7,7 +7,7 @@
 namespace pinledger::audit {
 
 /// The driver pins for itself, and for small allocations, in mappings of this size.
-inline constexpr std::size_t kDriverChunk = os::kHugePageSize;
+inline constexpr std::size_t kDriverChunk = os::kSlabAlignment;
 
 /// The mappings that look like cudaHostAlloc's. Any shared anonymous mapping does, but where the
 /// driver is seen to align its own, one that is not aligned is the program's.

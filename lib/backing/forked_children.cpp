@@ -10,7 +10,10 @@ std::optional<os::Pid> ForkedChildren::find(Range range, os::FileId file,
     // Not only children: a grandchild is handed to init when its parent ends.
     const auto self = procfs_.own_pid();
     others_ = self ? procfs_.pids().value_or(std::vector<os::Pid>{}) : std::vector<os::Pid>{};
-    std::erase(*others_, self);
+    // A program that has run exec has none of our mappings, and reading its own takes long.
+    std::erase_if(*others_, [&](os::Pid pid) {
+      return pid == self || procfs_.birth(pid).value_or(os::Birth{}).has_run_exec;
+    });
   }
   for (const os::Pid pid : *others_) {
     if (os::maps_file(shared_mappings(pid), range, file)) return pid;

@@ -1,29 +1,42 @@
 // Huge pages of our own, registered with the driver. Most of a pin's time goes on making pages, and
 // here that happens on many threads, while the driver is free to serve others.
-#include "backing/backings.hpp"
+#include "backing/registration.hpp"
+#include "backing/shared_steps.hpp"
 #include "base/cleanup.hpp"
-#include "os/memory.hpp"
-#include "os/numa.hpp"
 
 namespace pinledger::backing {
+namespace {
 
-void make_huge_pages(Slab& slab, std::size_t bytes, const Placement& placement,
-                     const os::Procfs& procfs) {
-  slab.range = os::map_guarded(bytes, os::Pages::huge_private);
-  Cleanup unmap([&] { os::unmap_guarded(slab.range); });
-  // Before the first touch, so that no fork can copy a page.
-  apply_fork_option(slab, Fork::hide);
-  os::prefer_numa_node(slab.range, placement.numa_node);
-  os::populate(slab.range);
-  register_memory(slab, slab.range, placement.blocking, procfs);
-  unmap.cancel();
-}
+class HugePages final : public Kind {
+ public:
+  constexpr HugePages()
+      : Kind({.label = Backing::huge_pages,
+              .unit = os::kSlabAlignment,
+              .release_waits = true,
+              .copied_by_fork = true}) {}
 
-Verdict release_huge_pages(const Slab& slab, const os::Procfs& procfs) {
-  const Verdict verdict = unregister_memory(slab, slab.range, procfs);
-  // Unmapping pages that are still pinned would free nothing, and hide them from the process's RSS.
-  if (verdict != Verdict::still_pinned) os::unmap_guarded(slab.range);
-  return verdict;
-}
+  [[nodiscard]] Verdict release(const Slab& slab, const os::System& system) const override {
+    const Verdict verdict = unregister_memory(slab, slab.range, system);
+    // Unmapping pages that are still pinned would free nothing, and hide them from the RSS.
+    if (verdict != Verdict::still_pinned) discard_remains(slab);
+    return verdict;
+  }
+
+  void discard_remains(const Slab& slab) const noexcept override { os::unmap_guarded(slab.range); }
+
+ private:
+  void fill(Slab& slab, const Order& order, const os::System& system) const override {
+    map_resident(slab, order, os::Pages::huge_private, Fork::hide, system);
+    Cleanup unmap([&] { discard_remains(slab); });
+    register_memory(slab, slab.range, order.blocking, system);
+    unmap.cancel();
+  }
+};
+
+constexpr HugePages kHugePages;
+
+}  // namespace
+
+const Kind& huge_pages() { return kHugePages; }
 
 }  // namespace pinledger::backing

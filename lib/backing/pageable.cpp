@@ -1,26 +1,33 @@
 // Plain resident memory, for machines with no GPU.
-#include "backing/backings.hpp"
-#include "base/cleanup.hpp"
-#include "os/memory.hpp"
-#include "os/numa.hpp"
+#include "backing/shared_steps.hpp"
 
 namespace pinledger::backing {
+namespace {
 
-void make_pageable(Slab& slab, std::size_t bytes, const Placement& placement,
-                   const os::Procfs& procfs) {
-  const bool shared = placement.fork == Fork::share;
-  slab.range = os::map_guarded(bytes, shared ? os::Pages::small_shared : os::Pages::huge_private);
-  Cleanup unmap([&] { os::unmap_guarded(slab.range); });
-  apply_fork_option(slab, placement.fork);
-  os::prefer_numa_node(slab.range, placement.numa_node);
-  os::populate(slab.range);
-  if (shared) identify_mapping(slab, procfs);
-  unmap.cancel();
-}
+class Pageable final : public Kind {
+ public:
+  constexpr Pageable() : Kind({.label = Backing::pageable, .needs_owner = false}) {}
 
-Verdict release_pageable(const Slab& slab, const os::Procfs& /*procfs*/) {
-  discard_remains(slab);
-  return Verdict::released;  // by the kernel itself, with no driver in between
-}
+  [[nodiscard]] Verdict release(const Slab& slab, const os::System& /*system*/) const override {
+    discard_remains(slab);
+    return Verdict::released;  // by the kernel itself, with no driver in between
+  }
+
+  void discard_remains(const Slab& slab) const noexcept override { os::unmap_guarded(slab.range); }
+
+ private:
+  void fill(Slab& slab, const Order& order, const os::System& system) const override {
+    const bool shared = order.fork == Fork::share;
+    map_resident(slab, order, shared ? os::Pages::small_shared : os::Pages::huge_private,
+                 order.fork, system);
+    if (shared) identify_mapping(slab, system);
+  }
+};
+
+constexpr Pageable kPageable;
+
+}  // namespace
+
+const Kind& pageable() { return kPageable; }
 
 }  // namespace pinledger::backing

@@ -12,6 +12,7 @@ struct CUstream_st;
 struct CUevent_st;
 struct CUgraph_st;
 struct CUuserObject_st;
+struct CUmod_st;
 // NOLINTEND(readability-identifier-naming)
 
 namespace pinledger::driver {
@@ -22,11 +23,13 @@ using Stream = CUstream_st*;
 using Event = CUevent_st*;
 using Graph = CUgraph_st*;
 using UserObject = CUuserObject_st*;
+using Module = CUmod_st*;
 using Id = unsigned long long;
 using DeviceAddress = unsigned long long;
 using MemoryHandle = unsigned long long;
 
 inline constexpr int kApiVersion = 12000;
+inline constexpr int kGreenStreamsVersion = 12050;
 inline constexpr std::uint64_t kLegacyStreamSemantics = 1;
 
 inline constexpr Result kSuccess = 0;
@@ -40,13 +43,18 @@ inline constexpr Result kOperatingSystem = 304;
 inline constexpr Result kNotReady = 600;
 inline constexpr Result kContextDestroyed = 709;
 inline constexpr Result kAlreadyRegistered = 712;
+inline constexpr Result kNotRegistered = 713;
 inline constexpr Result kNotPermitted = 800;
+inline constexpr Result kNotSupported = 801;
 inline constexpr Result kCaptureImplicit = 906;
 
 inline constexpr std::uintptr_t kLegacyStream = 1;
 inline constexpr std::uintptr_t kPerThreadStream = 2;
 
 inline constexpr unsigned kPortableAndMapped = 3;
+inline constexpr int kPointerBufferId = 7;
+inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr unsigned kWaitUntilAtLeast = 0;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kRelaxedCaptureMode = 2;
 inline constexpr int kNotCapturing = 0;
@@ -90,6 +98,10 @@ struct MemoryAccess {
   X(cuCtxGetId, (Context, Id*))                                                          \
   X(cuCtxPushCurrent, (Context))                                                         \
   X(cuCtxPopCurrent, (Context*))                                                         \
+  X(cuCtxSynchronize, ())                                                                \
+  X(cuModuleLoadData, (Module*, const void*))                                            \
+  X(cuModuleUnload, (Module))                                                            \
+  X(cuPointerGetAttribute, (void*, int, DeviceAddress))                                  \
   X(cuThreadExchangeStreamCaptureMode, (int*))                                           \
   X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                     \
   X(cuMemFreeHost, (void*))                                                              \
@@ -102,6 +114,10 @@ struct MemoryAccess {
   X(cuMemMap, (DeviceAddress, std::size_t, std::size_t, MemoryHandle, Id))               \
   X(cuMemUnmap, (DeviceAddress, std::size_t))                                            \
   X(cuMemSetAccess, (DeviceAddress, std::size_t, const MemoryAccess*, std::size_t))      \
+  X(cuStreamCreate, (Stream*, unsigned))                                                 \
+  X(cuStreamDestroy, (Stream))                                                           \
+  X(cuStreamSynchronize, (Stream))                                                       \
+  X(cuStreamWaitValue32, (Stream, DeviceAddress, std::uint32_t, unsigned))               \
   X(cuStreamGetCtx, (Stream, Context*))                                                  \
   X(cuStreamGetId, (Stream, Id*))                                                        \
   X(cuStreamIsCapturing, (Stream, int*))                                                 \
@@ -119,6 +135,10 @@ struct MemoryAccess {
 
 struct Api {
   PINLEDGER_DRIVER_CALLS(PINLEDGER_DECLARE_CALL)
+
+  /// cuStreamGetCtx as of CUDA 12.5, which also gives the stream's green context. Null before.
+  Result (*cuStreamGetCtx_v2)(Stream, Context*,
+                              void**) = nullptr;  // NOLINT(readability-identifier-naming)
 };
 
 }  // namespace pinledger::driver

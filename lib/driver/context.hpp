@@ -21,6 +21,11 @@ struct ContextRef {
   [[nodiscard]] ContextState state(const Api& calls) const noexcept {
     Id now = 0;
     const Result result = calls.cuCtxGetId(handle, &now);
+    return state_from(result, now);
+  }
+
+  /// From the answer of cuCtxGetId.
+  [[nodiscard]] ContextState state_from(Result result, Id now) const noexcept {
     if (result == kSuccess) [[likely]]
       return now == id ? ContextState::intact : ContextState::gone;
     return result == kContextDestroyed || result == kInvalidContext ? ContextState::gone

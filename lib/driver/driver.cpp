@@ -28,11 +28,14 @@ class Library {
 #define PINLEDGER_LOAD_CALL(name, parameters) load(api_.name, #name);
     PINLEDGER_DRIVER_CALLS(PINLEDGER_LOAD_CALL)
 #undef PINLEDGER_LOAD_CALL
+    // The driver refuses a version that is newer than itself.
+    api_.cuStreamGetCtx_v2 = reinterpret_cast<decltype(api_.cuStreamGetCtx_v2)>(
+        find("cuStreamGetCtx", kGreenStreamsVersion));
   }
 
-  [[nodiscard]] void* find(const char* name) const {
+  [[nodiscard]] void* find(const char* name, int version = kApiVersion) const {
     void* call = nullptr;
-    if (lookup_ != nullptr) lookup_(name, &call, kApiVersion, kLegacyStreamSemantics, nullptr);
+    if (lookup_ != nullptr) lookup_(name, &call, version, kLegacyStreamSemantics, nullptr);
     return call;
   }
 
@@ -55,7 +58,14 @@ class Library {
   std::string problem_;
 };
 
-const Library& library() { return process_local<Library>(); }
+/// A forked child keeps its parent's, since it can't count on the dynamic loader's locks.
+const Library& library() {
+  static constinit std::atomic<const Library*> loaded{nullptr};
+  const Library* known = loaded.load(std::memory_order_acquire);
+  if (known != nullptr) return *known;
+  auto fresh = std::make_unique<const Library>();
+  return loaded.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+}
 
 }  // namespace
 

@@ -5,7 +5,6 @@
 #include <pinledger/error.hpp>
 
 #include "base/text.hpp"
-#include "driver/pin_scope.hpp"
 #include "os/exit.hpp"
 
 namespace pinledger::driver {
@@ -25,11 +24,6 @@ int choose_device(const Api& calls, std::optional<int> wanted) {
 }
 
 }  // namespace
-
-void refuse_if_exiting() {
-  if (os::exiting())
-    throw Error(PINLEDGER_EXITING, "the process is exiting, so CUDA is not called");
-}
 
 std::vector<int> active_devices() {
   std::vector<int> active;

@@ -4,11 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "driver/context.hpp"
+#include "driver/pin_scope.hpp"
 
 namespace pinledger::driver {
-
-enum class Blocking { allowed, never };
 
 /// A retained primary context. Every slab holds its owner, and is released under it.
 class Owner {
@@ -36,8 +34,5 @@ class Owner {
 /// The devices whose primary context exists. It does not start CUDA, which would bar forked
 /// children from it.
 std::vector<int> active_devices();
-
-/// Throws Error(EXITING) once the driver may be gone.
-void refuse_if_exiting();
 
 }  // namespace pinledger::driver

@@ -2,9 +2,8 @@
 
 #include <thread>
 
-#include "driver/owner.hpp"
+#include "os/exit.hpp"
 #include "os/fork.hpp"
-#include "os/memory.hpp"
 #include "os/system.hpp"
 #include "pinledger/error.hpp"
 
@@ -17,28 +16,36 @@ constexpr std::chrono::microseconds kPauseBetweenTurns{300};
 
 struct Turns {
   std::mutex mutex;
-  os::Clock::time_point last_ended;
-  Range spare_page;
+  std::atomic<os::Clock::time_point> last_ended;
 };
 
 /// A turn can be long in coming, so these checks follow it.
 const Api& usable(const Api& calls, ContextRef owner) {
   refuse_if_exiting();
   Id id = 0;
-  if (owner.state(calls) == ContextState::gone) throw OwnerWasReset();
-  check(calls.cuCtxGetId(owner.handle, &id), "cuCtxGetId");
+  const Result result = calls.cuCtxGetId(owner.handle, &id);
+  if (owner.state_from(result, id) == ContextState::gone) throw OwnerWasReset();
+  check(result, "cuCtxGetId");
   return calls;
 }
 
 }  // namespace
 
+void refuse_if_exiting() {
+  if (os::exiting())
+    throw Error(PINLEDGER_EXITING, "the process is exiting, so CUDA is not called");
+}
+
+bool in_host_callback() {
+  if (os::exiting()) return true;
+  const Api* calls = find_api();
+  Context current = nullptr;
+  return calls != nullptr && calls->cuCtxGetCurrent(&current) == kNotPermitted;
+}
+
 void refuse_in_host_callback() {
   refuse_if_exiting();
-  const Api* calls = find_api();
-  if (calls == nullptr) return;
-  Context current = nullptr;
-  const Result result = calls->cuCtxGetCurrent(&current);
-  if (result == kNotPermitted) fail(result, "cuCtxGetCurrent");
+  if (in_host_callback()) fail(kNotPermitted, "cuCtxGetCurrent");
 }
 
 DriverTurn::DriverTurn(const Api& calls, Blocking blocking)
@@ -48,25 +55,24 @@ DriverTurn::DriverTurn(const Api& calls, Blocking blocking)
   } else if (!lock_.try_lock()) {
     throw Error(PINLEDGER_WOULD_WAIT, "another thread is pinning or unpinning");
   }
-  std::this_thread::sleep_until(process_local<Turns>().last_ended + kPauseBetweenTurns);
+  let_other_threads_run();
+}
+
+void let_other_threads_run() {
+  std::this_thread::sleep_until(process_local<Turns>().last_ended.load() + kPauseBetweenTurns);
 }
 
 DriverTurn::~DriverTurn() { process_local<Turns>().last_ended = os::Clock::now(); }
 
 PinScope::PinScope(ContextRef owner, Blocking blocking)
     // Checked before the turn too: a host callback must not wait for an unpin that waits for it.
-    : calls_(usable(api(), owner)),
+    : owner_(owner),
+      calls_(usable(api(), owner)),
       turn_(calls_, blocking),
       current_(usable(calls_, owner), owner.handle) {}
 
-void wait_for_queued_work(ContextRef context) {
-  const PinScope scope(context);
-  // One page for good, so that if an unregister fails, the next call finishes it.
-  Range& page = process_local<Turns>().spare_page;
-  if (page.bytes == 0) page = os::map_guarded(os::page_size(), os::Pages::small_private);
-  const auto result = scope->cuMemHostRegister(page.pointer(), page.bytes, kPortableAndMapped);
-  if (result != kAlreadyRegistered) check(result, "cuMemHostRegister");
-  check(scope->cuMemHostUnregister(page.pointer()), "cuMemHostUnregister");
+void PinScope::throw_if_reset() const {
+  if (owner_.state(calls_) == ContextState::gone) throw OwnerWasReset();
 }
 
 }  // namespace pinledger::driver

@@ -4,9 +4,10 @@
 #include <mutex>
 
 #include "driver/context.hpp"
-#include "driver/owner.hpp"
 
 namespace pinledger::driver {
+
+enum class Blocking { allowed, never };
 
 /// The process's one turn to pin or unpin, in relaxed capture mode. Some drivers corrupt their heap
 /// when such calls overlap across GPUs.
@@ -23,6 +24,9 @@ class DriverTurn {
   RelaxedCapture relaxed_;
 };
 
+/// Returns once the threads that the last turn froze have had time to make their calls.
+void let_other_threads_run();
+
 /// Thrown when the owner turns out to have been reset. The caller starts again under the new one.
 struct OwnerWasReset : std::exception {};
 
@@ -33,15 +37,21 @@ class PinScope {
 
   const Api* operator->() const { return &calls_; }
 
+  /// For a call that has failed: a reset may have come in the middle of it.
+  void throw_if_reset() const;
+
  private:
+  ContextRef owner_;
   const Api& calls_;
   DriverTurn turn_;
   CurrentContext current_;
 };
 
-/// Waits for all work queued in `context`, by pinning and unpinning one page. Unlike a
-/// synchronisation, that leaves a graph capture unharmed. Throws as PinScope does.
-void wait_for_queued_work(ContextRef context);
+/// Throws Error(EXITING) once the driver may be gone.
+void refuse_if_exiting();
+
+/// Also true at exit, where the driver can't be asked and must not be called either.
+bool in_host_callback();
 
 /// Call it before waiting for another thread's pin or unpin, which may be waiting for this very
 /// callback. Throws DRIVER_ERROR or EXITING.

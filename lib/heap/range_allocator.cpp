@@ -71,9 +71,13 @@ Extent* RangeAllocator::find_empty_slab(Address begin) const noexcept {
   return first->is_hole() && first->is_whole_slab() ? first : nullptr;
 }
 
-bool RangeAllocator::is_empty_slab(Address begin) const noexcept {
+std::vector<Range> RangeAllocator::empty_slabs() const {
+  std::vector<Range> found;
   const AllLocked locked(*this);
-  return find_empty_slab(begin) != nullptr;
+  for (const auto& arena : arenas()) {
+    arena->empty_slabs().for_each([&](const Extent& slab) { found.push_back(slab.range()); });
+  }
+  return found;
 }
 
 bool RangeAllocator::remove_slab(Address begin) noexcept {

@@ -69,7 +69,7 @@ class RangeAllocator {
   /// short.
   void move_out(ArenaChoice& choice) noexcept;
 
-  [[nodiscard]] bool is_empty_slab(Address begin) const noexcept;
+  [[nodiscard]] std::vector<Range> empty_slabs() const;
 
   /// Lists the empty slabs, and starts a new period for EmptySlab::idle.
   [[nodiscard]] std::vector<EmptySlab> survey_empty_slabs();

@@ -63,6 +63,8 @@ struct PoolRow {
   std::uint64_t watched = 0;            ///< 1 if this is no pool, but the books of `pinledger run`
   /// Free bytes in empty slabs that a forked child maps too. The pool can't give these back.
   std::uint64_t inherited_bytes = 0;
+  /// Reserved less live, padding, pending and free, when the pool was last at rest. It must be 0.
+  std::int64_t drift_bytes = 0;
 };
 
 struct TagRow {

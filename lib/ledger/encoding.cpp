@@ -1,5 +1,7 @@
 #include "ledger/encoding.hpp"
 
+#include <unistd.h>
+
 #include <bit>
 #include <boost/crc.hpp>
 #include <cstring>
@@ -168,6 +170,13 @@ std::string make_page(const Books& books) {
   const std::string bytes = encode(books);
   const PageHeading heading{static_cast<std::uint32_t>(bytes.size()), checksum(bytes)};
   return std::string(reinterpret_cast<const char*>(&heading), sizeof heading) + bytes;
+}
+
+Header new_header(FileKind kind, const os::Procfs& procfs) {
+  return {.magic = magic_of(kind),
+          .pid = ::getpid(),
+          .pid_namespace = procfs.pid_namespace(os::kSelf).value_or(0),
+          .page_bytes = round_up(sizeof(PageHeading) + largest_encoding(kind), 64)};
 }
 
 }  // namespace pinledger::ledger

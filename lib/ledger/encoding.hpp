@@ -23,6 +23,9 @@ std::optional<Books> decode(std::string_view bytes, Detail detail = Detail::with
 /// The most that encode returns.
 std::size_t largest_encoding(FileKind kind);
 
+/// For a new file of this process's.
+Header new_header(FileKind kind, const os::Procfs& procfs);
+
 /// CRC-32, as zlib computes it.
 std::uint32_t checksum(std::string_view bytes);
 

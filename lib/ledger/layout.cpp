@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
-#include "ledger/encoding.hpp"
 #include "os/system.hpp"
 
 namespace pinledger::ledger {
@@ -38,13 +37,6 @@ std::string directory() {
 std::string new_file_name(FileKind kind) {
   return concat(prefix_of(kind), ::getpid(), ".", format_hex(random_number()),
                 kind == FileKind::record ? own_run_id() : "");
-}
-
-Header new_header(FileKind kind, const os::Procfs& procfs) {
-  return {.magic = magic_of(kind),
-          .pid = ::getpid(),
-          .pid_namespace = procfs.pid_namespace(os::kSelf).value_or(0),
-          .page_bytes = round_up(sizeof(PageHeading) + largest_encoding(kind), 64)};
 }
 
 }  // namespace pinledger::ledger

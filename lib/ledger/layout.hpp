@@ -64,8 +64,7 @@ inline constexpr const char* kRunVariable = "PINLEDGER_WATCH_RUN";
 /// A value for it that no other run has.
 std::string new_run_id();
 
-// For a new file of this process's.
+/// For a new file of this process's.
 std::string new_file_name(FileKind kind);
-Header new_header(FileKind kind, const os::Procfs& procfs);
 
 }  // namespace pinledger::ledger

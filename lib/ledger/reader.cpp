@@ -87,4 +87,10 @@ bool remove_if_dead(const std::string& path) {
   return status && os::remove_if_same(path, status->id);
 }
 
+void remove_dead_ledgers(const std::string& folder) {
+  for (const auto& path : list_files(folder).value_or(std::vector<std::string>{})) {
+    remove_if_dead(path);
+  }
+}
+
 }  // namespace pinledger::ledger

@@ -52,5 +52,6 @@ std::optional<std::vector<std::string>> list_files(const std::string& folder,
 
 /// Removes the file if, and only if, it is a dead ledger.
 bool remove_if_dead(const std::string& path);
+void remove_dead_ledgers(const std::string& folder);
 
 }  // namespace pinledger::ledger

@@ -1,8 +1,9 @@
 #include "ledger/record_file.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "base/cleanup.hpp"
 #include "base/text.hpp"
@@ -14,7 +15,12 @@ namespace pinledger::ledger {
 namespace {
 
 std::string path_in(const std::string& folder) {
-  ::mkdir(folder.c_str(), 0777);
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) {
+    throw Error(PINLEDGER_SYSTEM_ERROR, concat("can't make the folder ", in_quotes(folder),
+                                               " for the record: ", error.message()));
+  }
   return os::absolute(concat(folder, "/", new_file_name(FileKind::record)));
 }
 

@@ -41,10 +41,9 @@ struct Mappable {
 /// Allocates the file in full, since a write to a hole on a full tmpfs would raise SIGBUS.
 bool fill(const os::File& file, const Header& header, const std::string& page) {
   if (!os::try_lock(file, kLivenessByte, os::Lock::shared)) return false;
-  errno = ::posix_fallocate(file.descriptor(), 0, static_cast<off_t>(header.file_bytes()));
   const std::string start =
       std::string(reinterpret_cast<const char*>(&header), sizeof header) + page;
-  return errno == 0 && file.write_at(0, start.data(), start.size());
+  return file.allocate(header.file_bytes()) && file.write_at(0, start.data(), start.size());
 }
 
 /// Returns a locked file that has its name only once it is whole, so that a kill leaves nothing

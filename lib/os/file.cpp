@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +19,13 @@ FileStatus summarize(const struct stat& status) {
           .bytes = static_cast<std::uint64_t>(status.st_size),
           .user = status.st_uid,
           .regular = S_ISREG(status.st_mode)};
+}
+
+bool may_grow_to(std::uint64_t bytes) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) != 0 || bytes <= limit.rlim_cur) return true;
+  errno = EFBIG;
+  return false;
 }
 
 }  // namespace
@@ -62,7 +70,14 @@ bool File::read_at(std::uint64_t offset, void* out, std::size_t bytes) const {
   return true;
 }
 
+bool File::allocate(std::uint64_t bytes) const {
+  if (!may_grow_to(bytes)) return false;
+  errno = ::posix_fallocate(descriptor_, 0, static_cast<off_t>(bytes));
+  return errno == 0;
+}
+
 bool File::write_at(std::uint64_t offset, const void* data, std::size_t bytes) const {
+  if (!may_grow_to(offset + bytes)) return false;
   for (std::size_t done = 0; done < bytes;) {
     const ssize_t count = ::pwrite(descriptor_, static_cast<const char*>(data) + done, bytes - done,
                                    static_cast<off_t>(offset + done));

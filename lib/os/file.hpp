@@ -52,7 +52,11 @@ class File {
 
   /// False unless all the bytes were there.
   [[nodiscard]] bool read_at(std::uint64_t offset, void* out, std::size_t bytes) const;
+
+  // Past the limit of `ulimit -f`, these fail with EFBIG, where the kernel would kill the process.
   [[nodiscard]] bool write_at(std::uint64_t offset, const void* data, std::size_t bytes) const;
+  /// Gives storage to the first `bytes`.
+  [[nodiscard]] bool allocate(std::uint64_t bytes) const;
 
  private:
   int descriptor_ = -1;

@@ -1,13 +1,37 @@
 #include "os/maps.hpp"
 
+#include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 
 #include "base/text.hpp"
 
 namespace pinledger::os {
 namespace {
+
+/// The argument of PROCMAP_QUERY, which older headers lack.
+struct MappingQuery {
+  static constexpr std::uint64_t kWritable = 2;
+  static constexpr std::uint64_t kExecutable = 4;
+  static constexpr std::uint64_t kShared = 8;
+  static constexpr std::uint64_t kAtOrAfter = 16;
+
+  std::uint64_t size = sizeof(MappingQuery);
+  std::uint64_t wanted = kAtOrAfter;
+  std::uint64_t address = 0;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  std::uint64_t flags = 0;
+  std::uint64_t page_bytes = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t inode = 0;
+  std::uint32_t device_major = 0;
+  std::uint32_t device_minor = 0;
+  std::array<std::uint64_t, 3> name_and_build_id{};
+};
 
 std::optional<Mapping> parse_heading(std::string_view addresses, std::string_view rest) {
   const auto begin = parse_number(take_until(addresses, '-'), 16);
@@ -57,6 +81,26 @@ Mappings parse_mappings(std::string_view text) {
     }
   }
   return mappings;
+}
+
+std::optional<Mappings> query_mappings(const File& maps, Range range) {
+  Mappings found;
+  for (Address at = range.begin; at < range.end(); at = found.back().range.end()) {
+    MappingQuery query{.address = at};
+    if (::ioctl(maps.descriptor(), _IOWR('f', 17, MappingQuery), &query) != 0) {
+      if (errno != ENOENT) return std::nullopt;
+      break;
+    }
+    if (query.begin >= range.end()) break;
+    Mapping& mapping = found.emplace_back();
+    mapping.range = {query.begin, query.end - query.begin};
+    mapping.writable = (query.flags & MappingQuery::kWritable) != 0;
+    mapping.executable = (query.flags & MappingQuery::kExecutable) != 0;
+    mapping.shared = (query.flags & MappingQuery::kShared) != 0;
+    mapping.offset = query.offset;
+    mapping.file = {makedev(query.device_major, query.device_minor), query.inode};
+  }
+  return found;
 }
 
 std::span<const Mapping> overlapping(const Mappings& mappings, Range range) {

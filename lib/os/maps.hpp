@@ -30,6 +30,10 @@ using Mappings = std::vector<Mapping>;
 /// Takes either file's text. Lines that make no sense are left out.
 Mappings parse_mappings(std::string_view text);
 
+/// Asks an open maps file for just the mappings that overlap `range`, without their paths. Absent
+/// before Linux 6.11.
+std::optional<Mappings> query_mappings(const File& maps, Range range);
+
 /// The part of `mappings` that overlaps `range`.
 std::span<const Mapping> overlapping(const Mappings& mappings, Range range);
 

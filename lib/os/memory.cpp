@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cerrno>
 #include <new>
 #include <thread>
@@ -15,6 +16,7 @@
 #include <pinledger/error.hpp>
 
 #include "base/text.hpp"
+#include "os/file.hpp"
 #include "os/worker.hpp"
 
 namespace pinledger::os {
@@ -28,10 +30,10 @@ constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers 
 }
 
 /// Returns errno, or 0.
-int populate_here(Range range) {
+int populate_here(Range range, std::size_t huge_page) {
   // Faults scale across threads, and the advice, which takes the process's memory lock, does not.
   // So they make the huge pages, and it makes whatever is left.
-  for (Address at = range.begin; at < range.end(); at += kHugePageSize) {
+  for (Address at = range.begin; at < range.end(); at += huge_page) {
     *static_cast<volatile char*>(pointer_to(at)) = 0;
   }
   while (::madvise(range.pointer(), range.bytes, kPopulateWrite) != 0) {
@@ -56,13 +58,19 @@ std::size_t usable_cpus() {
 
 std::size_t page_size() { return static_cast<std::size_t>(::getpagesize()); }
 
-Range map_guarded(std::size_t bytes, Pages pages) {
+std::size_t huge_page_size(const std::string& sysfs) {
+  const auto bytes = read_number(sysfs + "/kernel/mm/transparent_hugepage/hpage_pmd_size");
+  // With no sysfs, it is what one page of page table entries covers.
+  return bytes && std::has_single_bit(*bytes) ? *bytes : page_size() / 8 * page_size();
+}
+
+Range map_guarded(std::size_t bytes, Pages pages, std::size_t alignment) {
   const std::size_t guard = page_size();
-  const std::size_t span = bytes + kHugePageSize + guard;
+  const std::size_t span = bytes + alignment + guard;
   void* raw = ::mmap(nullptr, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (raw == MAP_FAILED) refuse(bytes, errno);
   const Range whole{address_of(raw), span};
-  const Range range{round_up(whole.begin + guard, kHugePageSize), bytes};
+  const Range range{round_up(whole.begin + guard, alignment), bytes};
   unmap({whole.begin, range.begin - guard - whole.begin});
   unmap({range.end() + guard, whole.end() - range.end() - guard});
 
@@ -94,20 +102,21 @@ void unmap(Range range) noexcept {
   if (range.bytes > 0) ::munmap(range.pointer(), range.bytes);
 }
 
-void populate(Range range) {
+void populate(Range range, std::size_t huge_page) {
   // A thread takes about as long to start as a huge page takes to clear.
-  constexpr std::size_t kPiece = 2 * kHugePageSize;
+  const std::size_t piece = std::max(2 * kSlabAlignment, huge_page);
   constexpr std::size_t kMostThreads = 16;
   std::atomic<std::size_t> next{0};
   std::atomic<int> failure{0};
   const auto work = [&] {
-    for (std::size_t at = 0; failure == 0 && (at = next.fetch_add(kPiece)) < range.bytes;) {
-      const int error = populate_here({range.begin + at, std::min(kPiece, range.bytes - at)});
+    for (std::size_t at = 0; failure == 0 && (at = next.fetch_add(piece)) < range.bytes;) {
+      const int error =
+          populate_here({range.begin + at, std::min(piece, range.bytes - at)}, huge_page);
       if (error != 0) failure = error;
     }
   };
   {
-    const std::size_t threads = std::min({range.bytes / kPiece, usable_cpus(), kMostThreads});
+    const std::size_t threads = std::min({range.bytes / piece, usable_cpus(), kMostThreads});
     std::vector<std::jthread> helpers;
     try {
       const SignalsBlocked blocked;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cerrno>
 
 #include "base/text.hpp"
 #include "os/file.hpp"
@@ -52,6 +53,12 @@ bool numa_node_exists(const std::string& sysfs, int node) {
   return node == 0 || status_of(concat(sysfs, "/devices/system/node/node", node)).has_value();
 }
 
+bool has_several_numa_nodes(const std::string& sysfs) {
+  // A list such as "0", "0-1" or "0,8".
+  const std::string nodes = read_file(sysfs + "/devices/system/node/has_memory").value_or("");
+  return nodes.find_first_of("-,") != std::string::npos;
+}
+
 bool thread_has_numa_policy() {
   const auto policy = thread_policy();
   return policy && policy->mode != MPOL_DEFAULT;
@@ -66,6 +73,13 @@ int numa_node_of_thread() {
   unsigned node = 0;
   ::syscall(SYS_getcpu, nullptr, &node, nullptr);
   return static_cast<int>(node);
+}
+
+std::optional<std::string> why_numa_is_refused() {
+  // A kernel that lacks the calls has one node, so nothing is lost there.
+  if (thread_policy() || errno == ENOSYS) return std::nullopt;
+  return concat("this process may not use the kernel's NUMA calls (", describe_errno(errno),
+                "). Docker's default seccomp profile refuses them: run with --cap-add SYS_NICE");
 }
 
 void prefer_numa_node(Range range, std::optional<int> node) {

@@ -15,12 +15,16 @@ inline constexpr int kMostNumaNodes = 1024;
 std::optional<int> numa_node_of_device(const std::string& sysfs, std::string_view pci_address);
 
 bool numa_node_exists(const std::string& sysfs, int node);
+bool has_several_numa_nodes(const std::string& sysfs);
 
 /// Whether the program, or numactl, has already told the kernel where this thread's memory goes.
 bool thread_has_numa_policy();
 
 /// The lowest node that the thread's policy allows, or with none, the node that it runs on.
 int numa_node_of_thread();
+
+/// If the process may not use the kernel's NUMA calls, a sentence that says so and gives the cure.
+std::optional<std::string> why_numa_is_refused();
 
 // Both are preferences: a full node spills over rather than waking the OOM killer. They do nothing
 // where the kernel or a sandbox refuses.

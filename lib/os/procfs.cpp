@@ -144,6 +144,14 @@ std::optional<std::uint64_t> Procfs::made_unix_ms(Pid pid, const Mapping& mappin
 
 std::optional<Mappings> Procfs::mappings(Pid pid) const { return read_mappings(pid, "maps"); }
 
+std::optional<Mappings> Procfs::own_mappings_in(Range range) const {
+  if (auto found = query_mappings(File::open(path(kSelf, "maps"), O_RDONLY), range)) return found;
+  const auto all = mappings(kSelf);
+  if (!all) return std::nullopt;
+  const auto found = overlapping(*all, range);
+  return Mappings(found.begin(), found.end());
+}
+
 std::optional<Mappings> Procfs::resident_mappings(Pid pid) const {
   return read_mappings(pid, "smaps");
 }

@@ -68,6 +68,10 @@ class Procfs {
 
   [[nodiscard]] std::optional<Mappings> mappings(Pid pid) const;
 
+  /// The calling process's mappings that overlap `range`; their paths may be missing. From Linux
+  /// 6.11 on, its time does not grow with the number of other mappings.
+  [[nodiscard]] std::optional<Mappings> own_mappings_in(Range range) const;
+
   /// With resident bytes. The kernel walks page tables for it: about 5 ms for each GiB.
   [[nodiscard]] std::optional<Mappings> resident_mappings(Pid pid) const;
 

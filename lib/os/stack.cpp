@@ -1,5 +1,6 @@
 #include "os/stack.hpp"
 
+#include <dlfcn.h>
 #include <link.h>
 #include <unwind.h>
 
@@ -7,6 +8,9 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+
+#include "os/fork.hpp"
+#include "os/memory.hpp"
 
 namespace pinledger::os {
 namespace {
@@ -54,6 +58,28 @@ int look_in_module(dl_phdr_info* module, std::size_t /*size*/, void* data) {
   return 1;
 }
 
+// dl_iterate_phdr holds a lock that a fork does not reset. If any thread is in it at a fork, the
+// child hangs in its own first call.
+bool find_module(Search& search) {
+#if __GLIBC_PREREQ(2, 35)
+  dl_find_object found{};
+  if (::_dl_find_object(pointer_to(search.address), &found) != 0) return false;
+  const auto* header = static_cast<const ElfW(Ehdr)*>(found.dlfo_map_start);
+  if (std::memcmp(header->e_ident, ELFMAG, SELFMAG) == 0) {
+    dl_phdr_info module{};
+    module.dlpi_addr = found.dlfo_link_map->l_addr;
+    module.dlpi_name = found.dlfo_link_map->l_name;
+    module.dlpi_phdr =
+        static_cast<const ElfW(Phdr)*>(pointer_to(address_of(header) + header->e_phoff));
+    module.dlpi_phnum = header->e_phnum;
+    const std::size_t table_end = header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr));
+    if (table_end <= page_size()) return look_in_module(&module, sizeof module, &search) != 0;
+  }
+#endif
+  const auto no_forks = delay_forks();
+  return ::dl_iterate_phdr(look_in_module, &search) != 0;
+}
+
 }  // namespace
 
 // Not backtrace(), whose first call loads a library.
@@ -73,7 +99,7 @@ std::span<Address> capture_stack(std::span<Address> out) noexcept {
 
 std::optional<CodePlace> find_code(Address address) {
   Search search{address};
-  if (::dl_iterate_phdr(look_in_module, &search) == 0) return std::nullopt;
+  if (!find_module(search)) return std::nullopt;
   std::array<char, PATH_MAX> path{};
   const bool resolved = ::realpath(search.name, path.data()) != nullptr;
   return CodePlace{resolved ? path.data() : search.name, std::string(search.build_id),

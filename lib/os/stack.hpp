@@ -18,7 +18,7 @@ struct CodePlace {
   Address offset = 0;    ///< the address as the file has it
 };
 
-/// Absent for generated code. It takes the dynamic loader's lock.
+/// Absent for generated code. Before glibc 2.35 it takes the dynamic loader's lock.
 std::optional<CodePlace> find_code(Address address);
 
 }  // namespace pinledger::os

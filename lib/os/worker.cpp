@@ -35,11 +35,11 @@ void Worker::wake() {
   changed_.notify_all();
 }
 
-void Worker::stop(std::chrono::milliseconds patience) {
+void Worker::stop(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   changed_.notify_all();
-  if (changed_.wait_for(lock, patience, [this] { return stopped_; }) && thread_.joinable()) {
+  if (changed_.wait_for(lock, timeout, [this] { return stopped_; }) && thread_.joinable()) {
     thread_.join();
   }
 }

@@ -35,8 +35,8 @@ class Worker {
   /// Starts the next run early.
   void wake();
 
-  /// Starts no further run, and waits up to `patience` for the one in progress.
-  void stop(std::chrono::milliseconds patience);
+  /// Starts no further run, and waits up to `timeout` for the one in progress.
+  void stop(std::chrono::milliseconds timeout);
 
  private:
   void run();

@@ -1,89 +1,59 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <memory>
 #include <mutex>
 
-#include "pool/generations.hpp"
-#include "pool/publisher.hpp"
-#include "profile/age_clock.hpp"
-#include "profile/site_count.hpp"
-#include "profile/tag_table.hpp"
-#include "stream/stream_order.hpp"
+#include "ledger/publisher.hpp"
+#include "pool/balance_check.hpp"
+#include "pool/census.hpp"
 
 namespace pinledger::detail {
 
-/// Adds up a pool's books, and keeps its ledger. It never calls the driver, so a pin that freezes
-/// the process does not stop it. Thread-safe.
+/// Keeps a pool's ledger up to date. It never calls the driver, so a pin that freezes the process
+/// does not stop it. Thread-safe.
 class Bookkeeper {
  public:
-  struct Sources {
-    const Options& options;
-    const os::System& system;
-    const slabs::Budget& budget;
-    const profile::TagTable& tags;
-    const profile::StackTable& stacks;
-    const Generations& generations;
-    profile::AgeClock& clock;
-    Inventory& inventory;
-    stream::StreamOrder& streams;
-  };
+  Bookkeeper(const Options& options, const os::System& system, Census& census)
+      : options_(options), system_(system), census_(census) {}
 
-  explicit Bookkeeper(Sources sources) : pool_(sources) {}
-
-  /// Throws as Publisher's constructor does.
+  /// Throws as ledger::Publisher's constructor does.
   void open_ledger();
   /// The record gets the last books.
   void close_ledger() noexcept;
 
-  /// Brings the ledger up to date, if memory allows.
-  void publish() noexcept { publish(Blocks::counted); }
+  // Each of these brings the ledger up to date, if memory allows.
 
-  /// The same after a change of slabs. In a pool with very many blocks, those keep their figures
-  /// from the last count, so that growth does not slow down as the pool fills.
-  void publish_slabs() noexcept { publish(Blocks::counted_if_few); }
+  void publish() noexcept { publish(Occasion::request); }
+  /// Once a second. It also checks that the books balance.
+  void publish_on_schedule() noexcept { publish(Occasion::schedule); }
+  /// After a change of slabs. Its time does not grow with the pool: very many blocks keep their
+  /// figures from the last count, and in a burst of changes very many slabs go unlisted.
+  void publish_slabs() noexcept { publish(Occasion::slab_change); }
 
-  /// From the threads' counters, so its cost does not grow with the blocks.
-  [[nodiscard]] Stats stats();
-  void reset_peaks();
-
-  /// From a count of every block. The states always add up to the reserved bytes, and the tags to
-  /// the live bytes, even while other threads work.
-  [[nodiscard]] ledger::Books books() { return count().books; }
+  /// From a count of every block. The tags always add up to the live bytes, even while other
+  /// threads work, and so do the states to the reserved bytes, unless the books have drifted.
+  [[nodiscard]] ledger::Books books();
   [[nodiscard]] Audit audit();
 
-  void count_error(Status status) noexcept;
-  void count_decline() noexcept { ++declines_; }
-  void mark_ended() noexcept { ended_ = true; }
-
  private:
-  enum class Blocks { counted, counted_if_few };
-  struct Count {
-    ledger::Books books;
-    std::size_t slots = 0;  ///< that were looked at
-  };
+  enum class Occasion { request, schedule, slab_change };
 
-  void publish(Blocks blocks) noexcept;
-  Count count();
-  ledger::Books with_present_slabs(ledger::Books books);
+  void publish(Occasion occasion) noexcept;
+  ledger::Books books_for(Occasion occasion);
+  void warn_of_drift(std::int64_t drift) const;
 
-  // Under the inventory's lock.
-  Stats stats_locked();
-  void list_slabs(ledger::Books& books) const;
-  std::size_t count_blocks(ledger::Books& books, profile::SiteCount& sites);
+  const Options& options_;
+  const os::System& system_;
+  Census& census_;
 
-  Sources pool_;
-  std::array<std::atomic<std::uint64_t>, 32> errors_{};
-  std::atomic<std::uint64_t> declines_{0};
-  std::atomic<bool> ended_{false};
+  std::mutex balance_mutex_;
+  BalanceCheck balance_;
 
   std::mutex ledger_mutex_;  // so that older books never overwrite newer ones
-  std::unique_ptr<Publisher> publisher_;
-  std::optional<ledger::Books> last_long_count_;
+  std::unique_ptr<ledger::Publisher> publisher_;
+  std::optional<ledger::Books> last_count_;  // without its slabs; kept only in a large pool
+  bool last_count_was_long_ = false;
+  std::size_t row_credit_ = 0;  // how many slabs may be listed before the next scheduled count
 };
-
-/// Such as "'loader' 1 GiB in 16 blocks, 'kv' 3 MiB in 1 block", largest first.
-std::string describe_top_tags(const ledger::Books& books, std::size_t most);
 
 }  // namespace pinledger::detail

@@ -1,99 +1,253 @@
-// A pool's life: its start, its upkeep and its end.
 #include "pool/core.hpp"
 
-#include "api/registry.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "os/memory.hpp"
+#include "pool/messages.hpp"
+#include "slabs/recheck.hpp"
 
 namespace pinledger::detail {
 namespace {
+
+using slabs::Generation;
 
 constexpr std::chrono::milliseconds kSecond{1000};
 
 }  // namespace
 
-Core::Core(Options resolved, os::System system)
-    : options_(std::move(resolved)), system_(std::move(system)) {}
+Core::Core(Settings resolved, os::System system)
+    : settings_(std::move(resolved)),
+      system_(std::move(system)),
+      next_publication_(os::Clock::now() + kSecond) {}
+
+// Checks of the caller's input.
 
 void Core::require_own_process() const {
   if (!mark_.inherited()) [[likely]]
     return;
   throw Error(PINLEDGER_FORKED,
-              concat("pool ", in_quotes(options_.name),
+              concat("pool ", in_quotes(settings_.name),
                      " belongs to the parent of this forked process. Make a new pool here"));
+}
+
+void Core::check_request(std::size_t bytes, std::size_t alignment, std::uint32_t tag) {
+  require_own_process();
+  if (!profiler_.tags().contains(tag)) [[unlikely]] {
+    refuse(PINLEDGER_UNKNOWN_TAG, concat("has no tag ", tag, ". A tag belongs to one pool"));
+  }
+  if (alignment - 1 >= kMaxAlignment || (alignment & (alignment - 1)) != 0) [[unlikely]] {
+    refuse(PINLEDGER_INVALID_ARGUMENT,
+           concat("can't align to ", alignment, ": use a power of two up to 2 MiB"));
+  }
+  if (bytes > heap::kLargestBlock) [[unlikely]] {
+    refuse(PINLEDGER_SIZE_OVERFLOW,
+           concat("can't provide ", bytes, " bytes: the limit is 8 TiB. Was the size negative?"));
+  }
+}
+
+Core::Found Core::find_live(void* pointer, std::string_view action) {
+  for (const Generation* generation = slabs_.generations.newest(); generation != nullptr;
+       generation = generation->older) {
+    const heap::Block block = generation->heap->find(address_of(pointer));
+    if (block && block.slot->state() == heap::State::live) return {*generation, block};
+  }
+  refuse_pointer(pointer, action);
+}
+
+std::optional<Range> Core::find_block_slowly(const void* pointer) const {
+  const Address address = address_of(pointer);
+  for (const Generation* generation = slabs_.generations.newest(); generation != nullptr;
+       generation = generation->older) {
+    const heap::Heap& heap = *generation->heap;
+    heap::Block block = heap.find(address);
+    // A forked child can't take the lock that the search needs.
+    if (!block && !mark_.inherited()) {
+      const auto begin = heap.live_block_around(address);
+      if (begin == 0U) return Range{};
+      block = heap.find(begin.value_or(0));
+    }
+    if (block) return block.live_range();
+  }
+  return std::nullopt;
+}
+
+void Core::refuse_pointer(void* pointer, std::string_view action) {
+  const Address address = address_of(pointer);
+  const std::string start = concat("can't ", action, " ", format_address(address), ": ");
+  const auto block = find_block(pointer);
+  if (!block) {
+    refuse(PINLEDGER_FOREIGN_POINTER,
+           start + "it is a foreign pointer, in none of the pool's slabs");
+  }
+  if (block->bytes == 0 || block->begin == address) {
+    refuse(PINLEDGER_DOUBLE_FREE, start + "it is not live. Is this a double free?");
+  }
+  refuse(PINLEDGER_INTERIOR_POINTER,
+         concat(start, "it is an interior pointer, ", address - block->begin,
+                " bytes into the block at ", format_address(block->begin)));
+}
+
+void Core::refuse(Status status, const std::string& message) {
+  census_.count_error(status);
+  throw Error(status, concat("pool ", in_quotes(settings_.name), " ", message));
+}
+
+// Blocks.
+
+void* Core::allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
+                            Blocking blocking) {
+  check_request(bytes, alignment, tag);
+  if (bytes == 0) return nullptr;
+  const heap::Request request{bytes, alignment, profiler_.stamp_for(bytes, tag)};
+  if (const Generation* generation = slabs_.generations.current()) [[likely]] {
+    if (void* block = generation->heap->allocate(request)) [[likely]]
+      return block;
+  }
+  return finder_.allocate(request, blocking);
+}
+
+void Core::free_slowly(void* pointer) {
+  if (pointer == nullptr || mark_.inherited()) return;
+  const Found found = find_live(pointer, "free");
+  if (!streams_.free(*found.generation.heap, found.block)) refuse_pointer(pointer, "free");
+}
+
+void Core::free(void* pointer, Stream stream) {
+  if (pointer == nullptr || mark_.inherited()) return;
+  const auto [generation, block] = find_live(pointer, "free");
+  if (!streams_.free(*generation.heap, block, stream, generation.context)) {
+    refuse_pointer(pointer, "free");
+  }
+}
+
+void Core::use(void* pointer, Stream stream) {
+  require_own_process();
+  if (pointer == nullptr) return;
+  const auto [generation, block] = find_live(pointer, "use");
+  streams_.use(*generation.heap, block, stream, generation.context);
+}
+
+void Core::free_after_all_work(void* pointer) {
+  if (pointer == nullptr || mark_.inherited()) return;
+  const auto [generation, block] = find_live(pointer, "free");
+  if (!streams_.free_after_all_work(*generation.heap, block)) refuse_pointer(pointer, "free");
 }
 
 std::uint32_t Core::tag(std::string_view name, bool long_lived) {
   require_own_process();
-  return tags_.intern(name, long_lived);
+  return profiler_.tags().intern(name, long_lived);
 }
 
-void Core::on_pressure(std::function<void(std::size_t)> callback) {
-  require_own_process();
-  decltype(pressure_callback_) shared;
-  if (callback) shared = std::make_shared<const decltype(callback)>(std::move(callback));
-  const std::lock_guard lock(callback_mutex_);
-  pressure_callback_.swap(shared);
+std::uint32_t Core::set_thread_tag(std::uint32_t tag) {
+  check_request(0, kDefaultAlignment, tag);
+  return profiler_.set_thread_tag(tag);
 }
 
-/// Brings back to the heap all that can be had without waiting.
-void Core::tidy() {
-  generations_.notice_reset();
-  streams_.collect();
-  if (const Generation* generation = generations_.newest()) generation->heap->drain_caches();
-  generations_.sweep_lost();
-  releaser_.recheck_unreleased();
+// Slabs.
+
+void Core::reserve(std::size_t bytes, std::size_t largest_block) {
+  check_request(std::max(bytes, largest_block), kDefaultAlignment, 0);
+  if (bytes > 0) finder_.reserve(bytes, largest_block);
 }
 
 std::size_t Core::trim(std::size_t keep_bytes) {
   require_own_process();
   streams_.deferred_waits().settle();
-  tidy();
-  release_leftovers_of_ended_pools();
-  const std::size_t released = releaser_.trim(keep_bytes);
-  if (released == 0) books_.publish();  // a release has done so
+  streams_.collect(stream::FenceLane::Tidy::idle_queues);
+  finder_.tidy();
+  const std::size_t released = slabs_.releaser.trim(keep_bytes);
+  books_.publish();
   return released;
 }
 
-void Core::unpin(void* begin) {
-  if (begin == nullptr || mark_.inherited()) return;
-  if (!releaser_.unpin_borrowed(address_of(begin))) {
-    refuse(PINLEDGER_FOREIGN_POINTER, concat("can't unpin ", format_address(address_of(begin)),
-                                             ": no range that it pinned starts there"));
-  }
+void Core::on_pressure(std::function<void(std::size_t)> callback) {
+  require_own_process();
+  finder_.on_pressure(std::move(callback));
 }
 
-Bookkeeper& Core::fresh_books() {
-  require_own_process();
-  generations_.notice_reset();
-  streams_.collect();
-  releaser_.recheck_unreleased();
-  return books_;
+std::size_t Core::pin(void* begin, std::size_t bytes, std::uint32_t tag) {
+  check_request(bytes, kDefaultAlignment, tag);
+  if (bytes == 0) return 0;
+  const Range range{address_of(begin), bytes};
+  if (begin == nullptr || range.end() + os::page_size() < range.begin) {
+    refuse(PINLEDGER_INVALID_ARGUMENT, concat("can't pin memory at ", format_address(range.begin)));
+  }
+  return finder_.pin(range, profiler_.stamp_for(bytes, tag)) % kTickets;
 }
+
+void Core::unpin(void* begin, std::optional<std::size_t> ticket) {
+  if (begin == nullptr || mark_.inherited()) return;
+  for (const auto& [id, generation] : slabs_.table.borrowed_at(address_of(begin))) {
+    if (ticket && generation % kTickets != *ticket) continue;
+    // In this order, since a reset may be noticed between the two.
+    if (slabs_.releaser.unpin_borrowed(id) || slabs_.table.forget_lost_range(id)) return;
+  }
+  refuse(PINLEDGER_FOREIGN_POINTER, concat("can't unpin ", format_address(address_of(begin)),
+                                           ": no range that it pinned starts there"));
+}
+
+// The books.
+
+void Core::look_around() {
+  require_own_process();
+  slabs_.generations.notice_reset();
+  streams_.collect();
+  slabs::recheck_unreleased(slabs_.table, system_);
+}
+
+Stats Core::stats() {
+  look_around();
+  return census_.stats();
+}
+
+ledger::Books Core::books() {
+  look_around();
+  return books_.books();
+}
+
+Audit Core::audit() {
+  look_around();
+  return books_.audit();
+}
+
+void Core::reset_peaks() {
+  look_around();
+  census_.reset_peaks();
+}
+
+void Core::publish() {
+  look_around();
+  slabs::recheck_inherited(slabs_.table, system_);
+  books_.publish();
+}
+
+// The pool's upkeep and its end.
 
 std::chrono::milliseconds Core::keep_books() {
-  clock_.tick();
+  profile::AgeClock& clock = profiler_.clock();
+  clock.tick();
   const os::Clock::time_point now = os::Clock::now();
   if (now >= next_publication_) {
     next_publication_ = now + kSecond;
-    threads_.for_each([](ThreadNotes& thread) { thread.sampler.relax(); });
-    releaser_.recheck_unreleased();
-    books_.publish();
+    profiler_.relax_samplers();
+    slabs::recheck_unreleased(slabs_.table, system_);
+    slabs::recheck_inherited(slabs_.table, system_);
+    books_.publish_on_schedule();
   }
-  return std::min(clock_.tick_period(),
+  return std::min(clock.tick_period(),
                   std::chrono::ceil<std::chrono::milliseconds>(next_publication_ - now));
 }
 
 std::chrono::milliseconds Core::do_chores() {
   const std::lock_guard lock(chores_mutex_);
-  const Generation* generation = generations_.newest();
-  const std::chrono::milliseconds release_after = options_.release_after.value_or(kNever);
+  const Generation* generation = slabs_.generations.newest();
+  const std::chrono::milliseconds release_after = settings_.release_after.value_or(kNever);
   if (generation != nullptr) {
-    generations_.notice_reset();
-    streams_.collect(stream::FenceLane::Tidy::idle_queues);
+    slabs_.generations.notice_reset();
+    streams_.collect_in_background();
     generation->heap->drain_caches(heap::Heap::Drain::idle_since_last_time);
-    generations_.sweep_lost();
-    if (release_after != kNever && !ended_) releaser_.release_idle(*generation->heap);
+    slabs_.table.sweep_lost();
+    if (release_after != kNever && !ended_) slabs_.releaser.release_idle(*generation->heap);
   }
   return std::clamp(release_after / 4, std::chrono::milliseconds(10), kSecond);
 }
@@ -104,59 +258,39 @@ void Core::end() noexcept {
     // At exit the kernel is about to take everything back, and the chores may be stuck.
     if (!os::exiting()) {
       const std::lock_guard lock(chores_mutex_);
-      const auto deadline = stream::deadline_after(options_.wait_timeout);
-      while (streams_.wait_for_progress(streams_.progress().retired, deadline)) {
-      }
-      streams_.deferred_waits().settle();
-      streams_.collect(stream::FenceLane::Tidy::empty_queues);
-      tidy();
-      releaser_.release_all();
+      streams_.finish(stream::deadline_after(settings_.wait_timeout));
+      finder_.tidy();
+      slabs_.releaser.release_all();
     }
-    report_leftovers();
-    on_pressure(nullptr);
+    for (const std::string& warning : describe_leftovers(books_.books())) warn(warning);
+    finder_.on_pressure(nullptr);
   } catch (const std::exception& error) {
     warn(error.what());
   }
-  generations_.let_go_of_owner();
-  books_.mark_ended();
+  slabs_.generations.let_go_of_owner();
+  census_.mark_ended();
   books_.publish();
-  const std::lock_guard lock(inventory_.mutex);
-  left_memory_in_use_ = !std::all_of(inventory_.holdings.begin(), inventory_.holdings.end(),
-                                     std::mem_fn(&Holding::is_unreleased));
+  const slabs::SlabTotals totals = slabs_.table.totals();
+  left_memory_in_use_ = totals.all_slabs() > totals.unreleased.slabs;
   ended_ = true;
 }
 
 void Core::release_leftovers() {
   if (!ended_ || !left_memory_in_use_ || os::exiting()) return;
-  tidy();
-  releaser_.release_all();
+  finder_.tidy();
+  slabs_.releaser.release_all();
 }
 
-void Core::report_leftovers() {
-  constexpr std::size_t kMostTagsNamed = 20;
-  const ledger::Books books = books_.books();
-  const Stats& stats = books.stats;
-  const std::string pool = concat("pool ", in_quotes(options_.name), " ended with ");
-  if (stats.live_blocks > 0) {
-    warn(concat(pool, format_bytes(stats.live_bytes), " still live, and leaves ",
-                format_bytes(stats.reserved_bytes),
-                " of slabs in place. By tag: ", describe_top_tags(books, kMostTagsNamed)));
-  }
-  if (stats.pending_bytes > 0 && !os::exiting()) {
-    warn(concat(pool, format_bytes(stats.pending_bytes),
-                " still pending on a stream or a graph, and leaves those slabs in place"));
-  }
-}
-
-bool Core::is_finished() {
+bool Core::is_finished() const {
   if (!ended_) return false;
-  const std::lock_guard lock(inventory_.mutex);
-  return inventory_.holdings.empty();
+  // A range that was lost to a reset holds no memory, whether or not the program still unpins it.
+  const slabs::SlabTotals totals = slabs_.table.totals();
+  return totals.all_slabs() == totals.of(slabs::SlabState::lost_borrowed).slabs;
 }
 
 void Core::close() noexcept {
   books_.close_ledger();
-  budget_.leave_group();
+  slabs_.budget.leave_group();
 }
 
 }  // namespace pinledger::detail

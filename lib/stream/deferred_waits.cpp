@@ -3,8 +3,11 @@
 #include <pinledger/error.hpp>
 
 #include "base/cleanup.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
 #include "driver/owner.hpp"
 #include "driver/pin_scope.hpp"
+#include "driver/queued_work.hpp"
 #include "os/exit.hpp"
 
 namespace pinledger::stream {
@@ -43,6 +46,9 @@ class Barrier {
     return *every_gpu_;
   }
 
+  /// The message of the last wait that failed, or empty.
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+
  private:
   bool pass(driver::ContextRef context) {
     const auto [entry, is_new] = passed_.try_emplace(context.id, true);
@@ -50,8 +56,9 @@ class Barrier {
       if (is_new) driver::wait_for_queued_work(context);
     } catch (const driver::OwnerWasReset&) {
       // Its work went with it.
-    } catch (const Error&) {
+    } catch (const Error& error) {
       entry->second = false;
+      failure_ = error.what();
     }
     return entry->second;
   }
@@ -60,12 +67,14 @@ class Barrier {
     const std::vector<int> devices = driver::active_devices();
     return std::all_of(devices.begin(), devices.end(),
                        [&](int device) { return pass(driver::Owner(device).context()); });
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    failure_ = error.what();
     return false;
   }
 
   std::map<driver::Id, bool> passed_;
   std::optional<bool> every_gpu_;
+  std::string failure_;
 };
 
 }  // namespace
@@ -106,7 +115,7 @@ Wait* DeferredWaits::take_all() noexcept {
 }
 
 void DeferredWaits::settle() {
-  if (bytes() == 0 || os::exiting()) return;
+  if (bytes() == 0 || driver::in_host_callback()) return;
   ++threads_settling_;
   Wait* waits = take_all();
   const Cleanup keep_the_rest([&] {
@@ -115,11 +124,15 @@ void DeferredWaits::settle() {
   });
   Barrier barrier;
   settled_ += end_where(waits, [&](const Wait& wait) { return barrier.pass(wait); });
+  if (barrier.failure().empty() || os::exiting() || failures_++ > 0) return;
+  warn(concat("can't wait for the GPU's queued work, so some freed blocks stay pending: ",
+              barrier.failure()));
 }
 
 void DeferredWaits::add_progress(FenceLane::Progress& total) const noexcept {
   total.waiting += threads_settling_;  // first, so that one that ends meanwhile shows in the next
   total.retired += settled_;
+  total.failures += failures_;
 }
 
 }  // namespace pinledger::stream

@@ -18,7 +18,7 @@ class DeferredWaits {
   [[nodiscard]] Wait* take(driver::Id stream) noexcept;
 
   /// Ends them all by waiting for the work queued in their contexts, which can freeze the process
-  /// as an unpin does. Those whose context fails stay.
+  /// as an unpin does. If that wait fails they stay, and the failure is counted and logged.
   void settle();
 
   /// A block that waits for two streams counts twice.
@@ -34,6 +34,7 @@ class DeferredWaits {
   Relaxed<std::size_t> bytes_;
   std::atomic<std::uint64_t> threads_settling_{0};
   std::atomic<std::uint64_t> settled_{0};
+  std::atomic<std::uint64_t> failures_{0};
   ShortLock lock_;
   Wait* unsorted_ = nullptr;  // adding must not allocate
   std::map<driver::Id, Wait*> by_stream_;

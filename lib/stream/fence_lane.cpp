@@ -68,14 +68,24 @@ void FenceLane::commit(Fence& fence, Claim claim) noexcept {
 
 void FenceLane::collect_if_due(const driver::Api& calls) noexcept {
   constexpr std::uint32_t kCommitsPerCollect = 64;
-  if (commits_since_collect_ < kCommitsPerCollect) [[likely]]
+  if (commits_since_collect_ < kCommitsPerCollect && !collect_wanted_) [[likely]]
     return;
   commits_since_collect_ = 0;
+  collect_wanted_ = false;
   // This is a free, so it does not wait for another collector.
   if (const std::unique_lock lock(collecting_, std::try_to_lock); lock) {
     constexpr std::size_t kManyStreams = 64;
     collect_locked(calls, queues_.size() > kManyStreams ? Tidy::idle_queues : Tidy::nothing);
   }
+}
+
+void FenceLane::collect_if_left_alone(const driver::Api& calls,
+                                      os::Clock::time_point now) noexcept {
+  constexpr std::chrono::milliseconds kQuietTime{950};  // just under the time between two visits
+  if (!collect_wanted_.exchange(true)) wanted_since_ = now;
+  if (now - wanted_since_ < kQuietTime) return;
+  wanted_since_ = now;
+  collect(calls);
 }
 
 void FenceLane::collect(const driver::Api& calls, Tidy tidy) noexcept {
@@ -155,9 +165,12 @@ Fence* FenceLane::last_passed(const driver::Api& calls, Queue& queue, Fence* hea
   const driver::RelaxedCapture relaxed(calls);
   bool failed = false;
   const auto passed = [&](const Fence* fence) {
+    // A reset marks its context as gone long before it destroys the events, so ask each time.
+    if (queue.context.state(calls) != ContextState::intact) return false;
     const driver::Result result = calls.cuEventQuery(fence->event);
     failed |= result != driver::kSuccess && result != driver::kNotReady &&
-              result != driver::kDeinitialized && result != driver::kNotPermitted;
+              result != driver::kContextDestroyed && result != driver::kDeinitialized &&
+              result != driver::kNotPermitted;
     return result == driver::kSuccess;
   };
   if (passed(tail)) return tail;

@@ -33,6 +33,11 @@ class alignas(128) FenceLane {
   /// For its thread: collects now and then, so that events don't pile up.
   void collect_if_due(const driver::Api& calls) noexcept;
 
+  /// For the background thread, which can't know when the program will reset the device and so
+  /// destroy our events. It leaves the collecting to the lane's own thread, and steps in only when
+  /// that has made no free for a second. It never destroys an event.
+  void collect_if_left_alone(const driver::Api& calls, os::Clock::time_point now) noexcept;
+
   enum class Tidy { nothing, idle_queues, empty_queues };
 
   /// Releases the claims that have been passed, then destroys the events of such queues.
@@ -74,7 +79,9 @@ class alignas(128) FenceLane {
   std::uint64_t failures_ = 0;
 
   std::uint32_t commits_since_collect_ = 0;  // its thread's
-  std::mutex collecting_;                    // only its holder removes fences or queues
+  std::atomic<bool> collect_wanted_{false};
+  os::Clock::time_point wanted_since_;  // the background thread's
+  std::mutex collecting_;               // only its holder removes fences or queues
 };
 
 }  // namespace pinledger::stream

@@ -166,6 +166,20 @@ void StreamOrder::collect(FenceLane::Tidy tidy) noexcept {
   if (calls != nullptr) lanes_.for_each([&](FenceLane& lane) { lane.collect(*calls, tidy); });
 }
 
+void StreamOrder::collect_in_background() noexcept {
+  const driver::Api* calls = calls_.load(std::memory_order_acquire);
+  if (calls == nullptr) return;
+  const os::Clock::time_point now = os::Clock::now();
+  lanes_.for_each([&](FenceLane& lane) { lane.collect_if_left_alone(*calls, now); });
+}
+
+void StreamOrder::finish(os::Clock::time_point deadline) {
+  while (wait_for_progress(progress().retired, deadline)) {
+  }
+  deferred_.settle();
+  collect(FenceLane::Tidy::empty_queues);
+}
+
 FenceLane::Progress StreamOrder::progress() noexcept {
   FenceLane::Progress total{.failures = failed_records_};
   const os::Clock::time_point now = system_.now();

@@ -31,9 +31,16 @@ class StreamOrder {
   /// Reuses what the streams have passed. Waits for none.
   void collect(FenceLane::Tidy tidy = FenceLane::Tidy::nothing) noexcept;
 
+  /// The same from the background thread, which keeps away from events while the program works.
+  void collect_in_background() noexcept;
+
   /// True as soon as any thread has retired more than `retired` fences. False at the deadline, or
   /// when there is nothing to wait for.
   bool wait_for_progress(std::uint64_t retired, os::Clock::time_point deadline);
+
+  /// At the pool's end: waits for the pending blocks, up to the deadline for those that have an
+  /// event, and destroys the events.
+  void finish(os::Clock::time_point deadline);
 
   [[nodiscard]] FenceLane::Progress progress() noexcept;
   [[nodiscard]] DeferredWaits& deferred_waits() noexcept { return deferred_; }

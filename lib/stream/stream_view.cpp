@@ -19,6 +19,14 @@ bool answered(driver::Result result, const char* call) {
   driver::fail(result, call);
 }
 
+/// On drivers 560 to 575, only the newer call takes a green context's stream. It gives the primary
+/// context, whose events can be recorded on that stream.
+driver::Result get_context(const driver::Api& calls, driver::Stream stream, driver::Context& out) {
+  void* green = nullptr;
+  return calls.cuStreamGetCtx_v2 != nullptr ? calls.cuStreamGetCtx_v2(stream, &out, &green)
+                                            : calls.cuStreamGetCtx(stream, &out);
+}
+
 /// A default stream's context must be current, and in `stream`.
 StreamView inspect_in_place(const driver::Api& calls, StreamRef stream) {
   // This comes first, since most other questions about a capturing stream end its capture.
@@ -32,7 +40,7 @@ StreamView inspect_in_place(const driver::Api& calls, StreamRef stream) {
   }
   if (!stream.is_default()) {
     driver::ContextRef context;
-    if (!answered(calls.cuStreamGetCtx(stream.handle, &context.handle), "cuStreamGetCtx") ||
+    if (!answered(get_context(calls, stream.handle, context.handle), "cuStreamGetCtx") ||
         !answered(calls.cuCtxGetId(context.handle, &context.id), "cuCtxGetId")) {
       return {State::unrecordable, stream};
     }

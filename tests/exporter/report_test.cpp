@@ -94,8 +94,9 @@ TEST_F(SimulatedReport, AJobThatExitedIsNoProblemAndBadRecordsAreNamed) {
   EXPECT_EQ(report().status, 0);
   EXPECT_THAT(report().output,
               AllOf(HasSubstr("pool_ended"), HasSubstr("junk: it is not a record")));
-  EXPECT_THAT(error_of([&] { Pool({.record = records_.path("no/such")}).trim(); }),
-              HasSubstr("can't write the record"));
+  EXPECT_THAT(
+      error_of([&] { Pool({.record = records_.path("pinledger-record.1.junk/a")}).trim(); }),
+      AllOf(HasSubstr("can't make the folder"), HasSubstr("Not a directory")));
 }
 
 TEST_F(SimulatedReport, StacksThatReadTheSameAreShownOnce) {

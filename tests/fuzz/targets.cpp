@@ -88,7 +88,7 @@ void read_procfs(std::string_view input) {
 }
 
 void read_options(std::string_view input) try {
-  std::ignore = detail::resolve_options(parse_options(input), {});
+  std::ignore = detail::resolve_settings(detail::parse_settings(input), {});
 } catch (const Error& error) {
   if (error.status() != PINLEDGER_BAD_OPTION || printable(error.what()) != error.what()) throw;
 }

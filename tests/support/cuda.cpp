@@ -82,10 +82,7 @@ driver::Stream per_thread_stream() {
   return static_cast<driver::Stream>(pointer_to(driver::kPerThreadStream));
 }
 
-OwnStream::OwnStream() {
-  constexpr unsigned kNonBlocking = 1;
-  must(cuda().cuStreamCreate(&stream_, kNonBlocking));
-}
+OwnStream::OwnStream() { must(cuda().cuStreamCreate(&stream_, driver::kNonBlockingStream)); }
 
 OwnStream::~OwnStream() { cuda().cuStreamDestroy(stream_); }
 

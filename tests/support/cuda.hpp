@@ -13,22 +13,18 @@ namespace pinledger::test {
 using driver::DeviceAddress;
 using driver::Result;
 
-#define PINLEDGER_PROGRAM_CALLS(X)                                                 \
-  X(cuDevicePrimaryCtxReset, (int))                                                \
-  X(cuCtxSetCurrent, (driver::Context))                                            \
-  X(cuStreamCreate, (driver::Stream*, unsigned))                                   \
-  X(cuStreamDestroy, (driver::Stream))                                             \
-  X(cuStreamSynchronize, (driver::Stream))                                         \
-  X(cuStreamWaitValue32, (driver::Stream, DeviceAddress, std::uint32_t, unsigned)) \
-  X(cuLaunchHostFunc, (driver::Stream, void (*)(void*), void*))                    \
-  X(cuMemcpyAsync, (DeviceAddress, DeviceAddress, std::size_t, driver::Stream))    \
-  X(cuMemAlloc, (DeviceAddress*, std::size_t))                                     \
-  X(cuMemFree, (DeviceAddress))                                                    \
-  X(cuStreamBeginCapture, (driver::Stream, int))                                   \
-  X(cuStreamEndCapture, (driver::Stream, driver::Graph*))                          \
-  X(cuGraphInstantiateWithFlags, (driver::Graph*, driver::Graph, driver::Id))      \
-  X(cuGraphLaunch, (driver::Graph, driver::Stream))                                \
-  X(cuGraphDestroy, (driver::Graph))                                               \
+#define PINLEDGER_PROGRAM_CALLS(X)                                              \
+  X(cuDevicePrimaryCtxReset, (int))                                             \
+  X(cuCtxSetCurrent, (driver::Context))                                         \
+  X(cuLaunchHostFunc, (driver::Stream, void (*)(void*), void*))                 \
+  X(cuMemcpyAsync, (DeviceAddress, DeviceAddress, std::size_t, driver::Stream)) \
+  X(cuMemAlloc, (DeviceAddress*, std::size_t))                                  \
+  X(cuMemFree, (DeviceAddress))                                                 \
+  X(cuStreamBeginCapture, (driver::Stream, int))                                \
+  X(cuStreamEndCapture, (driver::Stream, driver::Graph*))                       \
+  X(cuGraphInstantiateWithFlags, (driver::Graph*, driver::Graph, driver::Id))   \
+  X(cuGraphLaunch, (driver::Graph, driver::Stream))                             \
+  X(cuGraphDestroy, (driver::Graph))                                            \
   X(cuGraphExecDestroy, (driver::Graph))
 
 struct Cuda : driver::Api {

@@ -27,7 +27,7 @@ Pool AnyDriverTest::pool_on_system(const Options& options) {
   system_.now = [clock = clock_ms_] {
     return os::Clock::time_point(std::chrono::milliseconds(*clock));
   };
-  return detail::Core::wrap(detail::open_pool(options, system_));
+  return detail::Core::wrap(detail::open_pool({options}, system_));
 }
 
 std::string error_of(const std::function<void()>& call) {

@@ -22,6 +22,8 @@ struct Settings {
   bool populates = true;                      ///< false saves time where nothing looks at residency
   bool abort_on_overlap = true;               ///< of two calls that pin or unpin
   bool unpins_freeze_queries = false;         ///< while they wait for work
+  bool unpins_wait = true;                    ///< for queued work, which no document promises
+  bool registers = true;                      ///< false as under confidential computing
   std::size_t most_pinned_bytes = SIZE_MAX;   ///< a pin past this is refused
   bool reuses_addresses_after_reset = false;  ///< and lets nothing else be mapped there
   std::string vmstat_path;                    ///< where to keep nr_foll_pin_*, as the kernel would
@@ -37,9 +39,11 @@ struct Counts {
   std::uint64_t calls_in_callbacks = 0;
   std::uint64_t event_queries = 0;
   std::uint64_t frozen_queries = 0;
-  std::uint64_t events = 0;          ///< now
-  std::uint64_t memory_handles = 0;  ///< now
-  int last_numa_node = -1;           ///< that a pin was asked for, or made under a preference for
+  std::uint64_t background_event_calls = 0;  ///< from the library's own threads
+  std::uint64_t synchronizations = 0;        ///< of a whole context
+  std::uint64_t events = 0;                  ///< now
+  std::uint64_t memory_handles = 0;          ///< now
+  int last_numa_node = -1;  ///< that a pin was asked for, or made under a preference for
 };
 
 class Control {
@@ -58,6 +62,9 @@ class Control {
 
   /// As after a kernel's illegal access: the stream's unfinished events report an error.
   virtual void fail_stream(void* stream) = 0;
+
+  /// Makes it a stream of a green context.
+  virtual void make_green(void* stream) = 0;
 
   /// Whether a GPU may access memory made by cuMemCreate.
   virtual bool has_access(const void* address, int device) = 0;

@@ -72,6 +72,11 @@ class Controller final : public Control {
     static_cast<CUstream_st*>(stream)->failed = true;
   }
 
+  void make_green(void* stream) override {
+    const Lock lock(state().mutex);
+    static_cast<CUstream_st*>(stream)->green = true;
+  }
+
   bool has_access(const void* address, int device) override {
     const Lock lock(state().mutex);
     const auto pin = state().pins.upper_bound(reinterpret_cast<std::uintptr_t>(address));
@@ -168,11 +173,13 @@ Result enter(const char* name) {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] int cuGetProcAddress_v2(const char* name, void** call,
-                                                                  int /*version*/,
+                                                                  int version,
                                                                   std::uint64_t /*flags*/,
                                                                   int* /*status*/) {
   const test_driver::Observed observed("cuGetProcAddress");
-  const auto found = test_driver::calls().find(name);
+  const bool newer =
+      version >= test_driver::kGreenStreamsVersion && std::string_view(name) == "cuStreamGetCtx";
+  const auto found = test_driver::calls().find(newer ? "cuStreamGetCtxWithGreen" : name);
   *call = found != test_driver::calls().end() ? found->second : nullptr;
   return 0;
 }

@@ -76,7 +76,7 @@ bool refuses(std::size_t bytes) {
 
 void add_pin(void* begin, const Pin& pin) {
   State& s = state();
-  s.pins[address_of(begin)] = pin;
+  (s.pins[address_of(begin)] = pin).id = ++s.last_id;
   ++s.counts.pins;
   s.counts.pinned_bytes += pin.bytes;
   count_pages(pin, s.pages_acquired);
@@ -101,7 +101,7 @@ Result unpin(Lock& lock, std::uintptr_t begin, Pin::Kind kind, Result if_unknown
     if (context == nullptr || (result = unsafe_during_capture()) != kSuccess) return result;
   }
   const Pinning pinning(lock);
-  if (kind != Pin::Kind::virtual_memory) {
+  if (kind != Pin::Kind::virtual_memory && s.settings.unpins_wait) {
     s.unpin_is_waiting = true;
     wait_for_work(lock, [&](const CUstream_st& stream) { return stream.context == context; });
     s.unpin_is_waiting = false;
@@ -121,6 +121,13 @@ Result unpin(Lock& lock, std::uintptr_t begin, Pin::Kind kind, Result if_unknown
     let_go(begin, pin);
   }
   return kSuccess;
+}
+
+const Pin* pin_in(pinledger::Range range) {
+  const auto after = state().pins.lower_bound(range.end());
+  if (after == state().pins.begin()) return nullptr;
+  const auto& [begin, pin] = *std::prev(after);
+  return range.overlap({begin, pin.bytes}) > 0 ? &pin : nullptr;
 }
 
 int preferred_numa_node() {
@@ -161,11 +168,8 @@ TEST_DRIVER_CALL(cuMemHostRegister, void* begin, std::size_t bytes, unsigned fla
   if (context == nullptr || (result = unsafe_during_capture()) != kSuccess) return result;
   if (flags != kPortableAndMapped) misuse("memory that is not portable and mapped");
   const Pinning pinning(lock);
-  for (const auto& [at, pin] : state().pins) {
-    if (pinledger::Range{at, pin.bytes}.overlap({address_of(begin), bytes}) > 0) {
-      return kAlreadyRegistered;
-    }
-  }
+  if (!state().settings.registers) return kNotSupported;
+  if (pin_in({address_of(begin), bytes}) != nullptr) return kAlreadyRegistered;
   if (refuses(bytes)) return kOutOfMemory;
   constexpr int kPopulateWrite = 23;
   const std::size_t lead = address_of(begin) % kPage;
@@ -176,6 +180,13 @@ TEST_DRIVER_CALL(cuMemHostRegister, void* begin, std::size_t bytes, unsigned fla
 
 TEST_DRIVER_CALL(cuMemHostUnregister, void* begin) {
   return unpin(lock, address_of(begin), Pin::Kind::registered, kNotRegistered);
+}
+
+TEST_DRIVER_CALL(cuPointerGetAttribute, void* out, int attribute, DeviceAddress address) {
+  const Pin* pin = pin_in({address, 1});
+  if (pin == nullptr || attribute != kPointerBufferId) return kInvalidValue;
+  *static_cast<Id*>(out) = pin->id;
+  return kSuccess;
 }
 
 TEST_DRIVER_CALL(cuMemAddressReserve, DeviceAddress* out, std::size_t bytes,
@@ -191,6 +202,9 @@ TEST_DRIVER_CALL(cuMemAddressFree, DeviceAddress begin, std::size_t bytes) {
 TEST_DRIVER_CALL(cuMemCreate, MemoryHandle* out, std::size_t bytes,
                  const MemoryProperties* properties, Id /*flags*/) {
   if (bytes % kHugePage != 0 || properties->location.type != MemoryLocation::kHostNuma) {
+    return kInvalidValue;
+  }
+  if (::syscall(SYS_get_mempolicy, nullptr, nullptr, 0UL, 0UL, 0UL) != 0 && errno == EPERM) {
     return kInvalidValue;
   }
   const Pinning pinning(lock);

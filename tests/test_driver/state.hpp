@@ -41,6 +41,7 @@ struct CUstream_st {
   unsigned long long id = 0;
   bool blocking = false;  // ordered with the legacy stream
   bool legacy = false;
+  bool green = false;
   bool destroyed = false;
   bool in_host_function = false;
   bool failed = false;
@@ -52,6 +53,8 @@ struct CUstream_st {
   std::uint64_t capture_id = 0;
   std::unique_ptr<CUgraph_st> graph;
 };
+
+struct CUmod_st {};
 
 struct CUevent_st {
   CUctx_st* context = nullptr;
@@ -67,7 +70,6 @@ using namespace pinledger::driver;
 inline constexpr Result kInvalidDevice = 101;
 inline constexpr Result kInvalidHandle = 400;
 inline constexpr Result kIllegalAddress = 700;
-inline constexpr Result kNotRegistered = 713;
 inline constexpr Result kCaptureUnsupported = 900;
 inline constexpr Result kCaptureInvalidated = 901;
 inline constexpr int kMostGpus = 8;
@@ -77,6 +79,7 @@ struct Pin {
   Kind kind = Kind::allocated;
   std::size_t bytes = 0;
   CUctx_st* context = nullptr;
+  Id id = 0;
   std::set<int> access{};  // NOLINT(readability-redundant-member-init)
 };
 

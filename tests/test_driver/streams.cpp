@@ -1,5 +1,7 @@
 // Streams, events and graphs. Work runs whenever a call looks at it, so it needs no thread, and a
 // test holds a stream with cuStreamWaitValue32, as it can on a real GPU.
+#include <sys/prctl.h>
+
 #include <atomic>
 #include <cstring>
 #include <thread>
@@ -89,6 +91,11 @@ Result enqueue(Lock& lock, Stream handle, CUstream_st::Step step) {
 }
 
 CUevent_st& find(Event event) {
+  std::array<char, 16> thread{};
+  ::prctl(PR_GET_NAME, thread.data());
+  if (std::string_view(thread.data()).starts_with("pinledger-")) {
+    ++state().counts.background_event_calls;
+  }
   if (!state().events.contains(event)) misuse("an event was used after its end");
   return *event;
 }
@@ -111,11 +118,52 @@ TEST_DRIVER_CALL(cuStreamGetId, Stream handle, Id* out) {
   return result;
 }
 
-TEST_DRIVER_CALL(cuStreamGetCtx, Stream handle, Context* out) {
+TEST_DRIVER_CALL(cuStreamGetCtxWithGreen, Stream handle, Context* out, void** green) {
   Result result = kSuccess;
-  if (const CUstream_st* stream = resolve(handle, result)) *out = stream->context;
+  CUstream_st* stream = resolve(handle, result);
+  if (stream == nullptr) return result;
+  *out = stream->context;
+  *green = stream->green ? stream : nullptr;
+  return kSuccess;
+}
+
+/// As on drivers 560 to 575.
+TEST_DRIVER_CALL(cuStreamGetCtx, Stream handle, Context* out) {
+  void* green = nullptr;
+  const Result result = cuStreamGetCtxWithGreen(lock, handle, out, &green);
+  return green != nullptr ? kNotSupported : result;
+}
+
+Result wait_for_current_context(Lock& lock) {
+  Result result = kSuccess;
+  if (Context context = current_context(result)) {
+    wait_for_work(lock, [&](const CUstream_st& stream) { return stream.context == context; });
+  }
   return result;
 }
+
+/// It ends every capture in the context, whatever the thread's mode.
+Result synchronize_context(Lock& lock) {
+  ++state().counts.synchronizations;
+  Result result = kSuccess;
+  Context context = current_context(result);
+  for (CUstream_st& stream : state().streams) {
+    if (stream.context != context || stream.capture_status != kCapturing) continue;
+    stream.capture_status = kCaptureFailed;
+    result = kCaptureUnsupported;
+  }
+  return result == kSuccess ? wait_for_current_context(lock) : result;
+}
+[[maybe_unused]] const bool kSynchronizeListed =
+    Call<synchronize_context>::list("cuCtxSynchronize");
+
+TEST_DRIVER_CALL(cuModuleLoadData, Module* out, const void* /*image*/) {
+  static CUmod_st module;
+  *out = &module;
+  return unsafe_during_capture();
+}
+
+TEST_DRIVER_CALL(cuModuleUnload, Module /*module*/) { return wait_for_current_context(lock); }
 
 TEST_DRIVER_CALL(cuStreamSynchronize, Stream handle) {
   Result result = kSuccess;

@@ -4,12 +4,12 @@
 #include <memory>
 #include <optional>
 
-#include "backing/slab.hpp"
+#include "backing/kind.hpp"
 #include "driver/pin_scope.hpp"
 #include "heap/heap.hpp"
 #include "os/exit.hpp"
 
-namespace pinledger::detail {
+namespace pinledger::slabs {
 
 /// A pool's life under one owner. A reset ends it, but it stays for late frees of its blocks.
 /// All but `ended` is constant.
@@ -20,12 +20,13 @@ struct Generation {
   std::weak_ptr<const driver::Owner> owner;
   std::optional<int> device;
   std::optional<int> numa_node;
-  Backing backing = Backing::pageable;  ///< the option's, or the fallback
-  const Generation* older = nullptr;    ///< the last one with another heap
+  const backing::Kind* kind = &backing::pageable();  ///< the option's, or the fallback
+  const Generation* older = nullptr;                 ///< the last one with another heap
+  std::size_t number = 0;                            ///< how many came before it
   std::atomic<bool> ended{false};
 
-  /// `vmm` memory survives a reset, so the next generation carries on with the same heap.
-  [[nodiscard]] bool heap_survives() const { return backing == Backing::vmm; }
+  /// Where the slabs survive a reset, the next generation carries on with the same heap.
+  [[nodiscard]] bool heap_survives() const { return kind->traits.survives_reset; }
   [[nodiscard]] bool heap_is_lost() const { return ended && !heap_survives(); }
 
   /// In a host callback, or at exit, so that this thread can't pin.
@@ -38,4 +39,4 @@ struct Generation {
   }
 };
 
-}  // namespace pinledger::detail
+}  // namespace pinledger::slabs

@@ -3,16 +3,15 @@
 #include <list>
 #include <mutex>
 
-#include "os/exit.hpp"
-#include "pool/inventory.hpp"
+#include "slabs/slab_table.hpp"
 
-namespace pinledger::detail {
+namespace pinledger::slabs {
 
 /// Gives a pool its owner when memory is first needed, and another after each reset. Thread-safe.
 class Generations {
  public:
-  Generations(const Options& options, const os::System& system, Inventory& inventory)
-      : options_(options), system_(system), inventory_(inventory) {}
+  Generations(const Options& options, const os::System& system, SlabTable& table)
+      : options_(options), system_(system), table_(table) {}
 
   /// The generation to allocate from, or null if obtain() is needed. No lock.
   [[nodiscard]] const Generation* current() const noexcept {
@@ -37,26 +36,21 @@ class Generations {
   /// Writes off the slabs if the owner has been reset. It makes no new context.
   void notice_reset();
 
-  /// Forgets lost slabs whose blocks have all been freed, and puts to use what they held back.
-  void sweep_lost();
-
   /// From now on only slabs retain the owner.
   void let_go_of_owner() noexcept;
 
  private:
   std::shared_ptr<const driver::Owner> acquire_owner(driver::Blocking blocking);
   [[nodiscard]] std::optional<int> choose_numa_node(const driver::Owner* owner) const;
-  std::size_t write_off(Generation& generation);
-  void occupy_lost_addresses();
 
   std::atomic<Generation*> newest_{nullptr};
   const Options& options_;
   const os::System& system_;
-  Inventory& inventory_;
+  SlabTable& table_;
 
   std::mutex mutex_;  // held across driver calls, so no free takes it
   std::list<Generation> all_;
   std::shared_ptr<const driver::Owner> owner_;
 };
 
-}  // namespace pinledger::detail
+}  // namespace pinledger::slabs

@@ -1,11 +1,10 @@
-#include "pool/publisher.hpp"
+#include "ledger/publisher.hpp"
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "ledger/reader.hpp"
 #include "pinledger/error.hpp"
 
-namespace pinledger::detail {
+namespace pinledger::ledger {
 namespace {
 
 struct LedgerWarning {
@@ -14,26 +13,29 @@ struct LedgerWarning {
 
 }  // namespace
 
-Publisher::Publisher(const Options& options, const os::System& system, const ledger::Books& first)
+Publisher::Publisher(const Options& options, const os::System& system, const Books& first)
     : options_(options), system_(system) {
   if (!options.record.empty()) {
-    recorder_ = std::make_unique<ledger::Recorder>(options.record, first, system);
+    recorder_ = std::make_unique<Recorder>(options.record, first, system);
   }
-  const std::string folder = ledger::directory();
-  // Where no exporter runs, nothing else would clear up after killed processes.
-  for (const auto& path : ledger::list_files(folder).value_or(std::vector<std::string>{})) {
-    ledger::remove_if_dead(path);
-  }
+  make_ledger(first);
+}
+
+void Publisher::make_ledger(const Books& books) {
+  const os::Clock::time_point now = system_.now();
+  if (now < next_try_) return;
+  next_try_ = now + std::chrono::milliseconds(900);  // just under the time between two publications
   try {
-    writer_ = std::make_unique<ledger::Writer>(folder, first, os::Procfs(system.procfs));
+    writer_ = std::make_unique<Writer>(folder_, books, os::Procfs(system_.procfs));
   } catch (const Error& error) {
     if (process_local<LedgerWarning>().given.exchange(true)) return;
-    warn(concat(error.what(), ". Allocation works, but has no metrics. Set PINLEDGER_DIR ",
-                "to a folder with 2 MiB free for each pool"));
+    warn(concat(
+        error.what(), ". Allocation works, but has no metrics until one can be made. ",
+        "Each pool needs a file of 2 MiB in PINLEDGER_DIR, and `ulimit -f` must allow that"));
   }
 }
 
-void Publisher::note_growth(ledger::Books& books) {
+void Publisher::note_growth(Books& books) {
   constexpr std::chrono::seconds kLiveStep{5};
 
   const auto aged_step =
@@ -41,7 +43,7 @@ void Publisher::note_growth(ledger::Books& books) {
   const os::Clock::time_point now = system_.now();
   trends_.resize(books.tags.size());
   for (std::size_t index = 0; index < books.tags.size(); ++index) {
-    ledger::TagRow& tag = books.tags[index];
+    TagRow& tag = books.tags[index];
     tag.live_trend = trends_[index].live.observe(tag.live_bytes, now, kLiveStep);
     tag.aged_trend = trends_[index].aged.observe(tag.aged_bytes, now, aged_step);
   }
@@ -52,9 +54,13 @@ void Publisher::note_growth(ledger::Books& books) {
   }
 }
 
-void Publisher::publish(ledger::Books books) {
+void Publisher::publish(Books books) {
   note_growth(books);
-  if (writer_) writer_->write(books);
+  if (writer_) {
+    writer_->write(books);
+  } else {
+    make_ledger(books);
+  }
   try {
     if (recorder_) recorder_->write(std::move(books));
   } catch (const Error& error) {
@@ -62,4 +68,4 @@ void Publisher::publish(ledger::Books books) {
   }
 }
 
-}  // namespace pinledger::detail
+}  // namespace pinledger::ledger

@@ -9,20 +9,23 @@
 #include "pinledger/options.hpp"
 #include "profile/growth_trend.hpp"
 
-namespace pinledger::detail {
+namespace pinledger::ledger {
 
 /// Writes a pool's books to its ledger and its record, with how each tag and site has been growing.
 /// Not thread-safe.
 class Publisher {
  public:
-  /// If the ledger can't be made, it warns, and the pool works without. A record was asked for, so
+  /// If the ledger can't be made, it warns, and tries again each second. A record was asked for, so
   /// that throws Error(SYSTEM_ERROR).
-  Publisher(const Options& options, const os::System& system, const ledger::Books& first);
+  Publisher(const Options& options, const os::System& system, const Books& first);
 
   /// Throws std::bad_alloc.
-  void publish(ledger::Books books);
+  void publish(Books books);
   /// The record goes on.
-  void remove_ledger() noexcept { writer_.reset(); }
+  void remove_ledger() noexcept {
+    writer_.reset();
+    next_try_ = os::Clock::time_point::max();
+  }
 
  private:
   struct TagTrends {
@@ -35,15 +38,18 @@ class Publisher {
     std::uint64_t unix_ms = 0;
   };
 
-  void note_growth(ledger::Books& books);
+  void make_ledger(const Books& books);
+  void note_growth(Books& books);
 
   const Options& options_;
   const os::System& system_;
-  std::unique_ptr<ledger::Recorder> recorder_;
-  std::unique_ptr<ledger::Writer> writer_;
+  std::unique_ptr<Recorder> recorder_;
+  std::unique_ptr<Writer> writer_;
+  const std::string folder_ = os::absolute(directory());
+  os::Clock::time_point next_try_ = os::Clock::time_point::min();  // to make the ledger
   std::vector<TagTrends> trends_;
   std::map<std::pair<const profile::Stack*, std::uint32_t>, High> site_highs_;
   bool warned_of_record_ = false;
 };
 
-}  // namespace pinledger::detail
+}  // namespace pinledger::ledger

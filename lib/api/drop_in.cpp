@@ -1,0 +1,95 @@
+#include "api/drop_in.hpp"
+
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "api/options.hpp"
+#include "api/registry.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "os/memory.hpp"
+
+namespace pinledger {
+namespace {
+
+struct DropInPool {
+  std::mutex making;
+  std::atomic<Pool*> pool{nullptr};
+};
+
+// A pointer, so that a forked child inherits it whole and no static destructor ends it.
+constinit std::atomic<const std::string*> program_options{nullptr};
+
+Settings with_defaults(std::string_view options, Fork fork) {
+  return detail::parse_settings(options, {{.name = "drop-in", .fork = fork}, OnBusyGpu::grow});
+}
+
+/// Whether only our own default of fork=share stands in the way of the backing that was asked for.
+bool must_hide_from_forks(const std::string& options) try {
+  const char* overrides = ::secure_getenv("PINLEDGER_OPTIONS");
+  const std::string asked = concat(options, ",", overrides != nullptr ? overrides : "");
+  const Settings if_sharing = with_defaults(asked, Fork::share);
+  return backing::kind_of(if_sharing.backing).traits.copied_by_fork &&
+         if_sharing.fork == Fork::share && with_defaults(asked, Fork::hide).fork == Fork::hide;
+} catch (const Error&) {
+  return false;  // the making of the pool reports it
+}
+
+[[gnu::noinline]] Pool& make(DropInPool& holder) {
+  std::unique_lock lock(holder.making);
+  if (holder.pool != nullptr) return *holder.pool;
+  const std::string options = program_options != nullptr ? *program_options : "";
+  const bool hides = must_hide_from_forks(options);
+  holder.pool = new Pool(detail::Core::wrap(
+      detail::open_pool(with_defaults(options, hides ? Fork::hide : Fork::share))));
+  lock.unlock();
+  if (hides) {
+    warn(
+        "backing=huge_pages hides pinned memory from forked children, so one that reads it, such "
+        "as a DataLoader worker, will crash. Add fork=hide to accept that in silence");
+  }
+  return *holder.pool;
+}
+
+detail::Core& core_of(const Pool& pool) { return *reinterpret_cast<detail::Core*>(pool.handle()); }
+
+}  // namespace
+
+Pool& drop_in_pool() {
+  auto& holder = process_local<DropInPool>();
+  Pool* pool = holder.pool.load(std::memory_order_acquire);
+  return pool != nullptr ? *pool : make(holder);
+}
+
+void configure_drop_in_pool(std::string_view options) {
+  static_cast<void>(detail::parse_settings(options));
+  auto& holder = process_local<DropInPool>();
+  const std::lock_guard lock(holder.making);
+  if (holder.pool != nullptr) {
+    throw Error(PINLEDGER_INVALID_ARGUMENT,
+                "the drop-in pool has been made already. Configure it before its first use");
+  }
+  delete program_options.exchange(new std::string(options));
+}
+
+void* detail::drop_in_allocate(std::size_t bytes, const char* file, int line) {
+  // Programs count on these, for O_DIRECT and for textures.
+  const std::size_t alignment = bytes >= os::page_size() ? os::page_size() : 512;
+  constexpr std::size_t kRoomForLine = 12;
+  const std::string_view base = os::base_name(file);
+  const auto length = static_cast<int>(std::min(base.size(), ledger::kLongestName - kRoomForLine));
+  std::array<char, ledger::kLongestName + 1> name{};
+  static_cast<void>(std::snprintf(name.data(), name.size(), "%.*s:%d", length, base.data(), line));
+  Core& core = core_of(drop_in_pool());
+  return core.allocate(bytes, alignment, core.tag(name.data(), false), Blocking::allowed);
+}
+
+bool detail::drop_in_free(void* block) {
+  const Pool* pool = process_local<DropInPool>().pool;
+  if (pool == nullptr || !core_of(*pool).find_block(block)) return false;
+  core_of(*pool).free_after_all_work(block);
+  return true;
+}
+
+}  // namespace pinledger
