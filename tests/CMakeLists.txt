@@ -76,6 +76,7 @@ file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cp
      project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
 add_executable(host_tests ${sources} ../bench/trace_names.cpp)
 pinledger_unite_by_folder(host_tests)
+# It and range_allocator_test.cpp each define a kBase.
 set_source_files_properties(heap/heap_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)

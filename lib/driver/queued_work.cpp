@@ -2,6 +2,7 @@
 
 #include <latch>
 #include <map>
+#include <optional>
 #include <thread>
 
 #include <pinledger/error.hpp>

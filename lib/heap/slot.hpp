@@ -61,7 +61,7 @@ class BlockInfo {
 /// A block's metadata. It lies outside the slab, since the GPU may still write to a freed block.
 /// Slots live as long as their heap, so a stale pointer to one is safe to read.
 struct Slot {
-  std::atomic<BlockInfo> info{};
+  std::atomic<BlockInfo> info;
   std::atomic<void*> attachment{nullptr};  ///< the pool's; null for most blocks
 
   /// Takes a live block to `next`, and returns its info. Of two racing frees only one succeeds;

@@ -46,7 +46,7 @@ void Charge::swap(Charge& other) noexcept {
   std::swap(claim_, other.claim_);
 }
 
-void Charge::settle(Backing backing) noexcept { claim_.settle(backing != Backing::vmm); }
+void Charge::settle(bool charged_to_cgroup) noexcept { claim_.settle(charged_to_cgroup); }
 
 Budget::Budget(const Options& options, const os::System& system, const std::string& group_folder)
     : options_(options), room_(Room::of(system, group_folder)) {

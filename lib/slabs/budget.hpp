@@ -43,8 +43,8 @@ class Charge {
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
-  /// The memory now exists, so the kernel's figures include it; but a cgroup's never include `vmm`.
-  void settle(Backing backing) noexcept;
+  /// The memory now exists, so the node's figures include it, and a cgroup's if it is charged.
+  void settle(bool charged_to_cgroup) noexcept;
 
  private:
   friend class Budget;

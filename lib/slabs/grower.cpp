@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "driver/pin_scope.hpp"
 #include "os/memory.hpp"
+#include "slabs/range_need.hpp"
 
 namespace pinledger::slabs {
 
@@ -106,11 +107,10 @@ Outcome Grower::borrow(const Generation& generation, const backing::Kind& kind, 
                 concat("the memory at ", format_address(bytes.begin),
                        " shares a page with memory that the pool has pinned already"));
   }
-  const Budget::Need need{pages.bytes, pages.bytes, os::page_size(), os::bytes_in_memory(pages)};
   return fill(
       {.generation = generation,
        .kind = kind.traits.needs_owner ? backing::registered_range() : backing::pageable_range(),
-       .need = need,
+       .need = need_for_range(pages, system_),
        .borrowed = bytes,
        .stamp = stamp});
 }
@@ -159,7 +159,7 @@ Outcome Grower::pin(const Order& order, Charge charge) {
   made.pin_nanoseconds = os::nanoseconds_since(start);
   made.is_fallback =
       !order.kind.traits.needs_owner && backing::kind_of(options_.backing).traits.needs_owner;
-  made.charge().settle(order.kind.traits.label);
+  made.charge().settle(order.kind.traits.charged_to_cgroup);
   info.stamp = order.stamp;
   info.reserved_ahead = order.reserved_ahead;
   if (!info.slab.is_borrowed() && info.slab.range.begin % kMaxAlignment != 0) {

@@ -52,6 +52,7 @@ TEST(Heap, AThreadsCacheIsBounded) {
   Heap heap;
   heap.add_slab({kBase, 1_GiB});
   std::vector<Address> blocks;
+  blocks.reserve(20000);
   for (std::size_t i = 0; i < 20000; ++i) blocks.push_back(allocate(heap, 1 + i * 13 % 64_KiB));
   for (const Address block : blocks) ASSERT_TRUE(heap.free(heap.find(block)));
   // A cached block holds its whole span, so the bound on the cache is not the bound here.

@@ -100,6 +100,7 @@ TEST_F(Blocks, KeepTheirBytesWhileThreadsPassThemAround) {
   };
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (unsigned seed = 0; seed < 4; ++seed) threads.emplace_back(work, seed);
   }
   EXPECT_TRUE(books_balance(pool));

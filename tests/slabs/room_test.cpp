@@ -41,7 +41,7 @@ class Taker {
     if (verb == "release") {
       charges_.clear();
     } else {
-      charges_.back().settle(verb == "vmm" ? Backing::vmm : Backing::host_alloc);
+      charges_.back().settle(verb != "vmm");
     }
     return "ok";
   }
