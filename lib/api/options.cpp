@@ -187,6 +187,30 @@ bool is_key(std::string_view word) {
   return std::ranges::any_of(kRows, [&](const Row& row) { return row.info.key == word; });
 }
 
+/// A word that differs from a key by one letter, or by two that are swapped.
+bool is_misspelt(std::string_view word, std::string_view key) {
+  const auto same_start =
+      static_cast<std::size_t>(std::ranges::mismatch(word, key).in1 - word.begin());
+  word.remove_prefix(same_start);
+  key.remove_prefix(same_start);
+  while (!word.empty() && !key.empty() && word.back() == key.back()) {
+    word.remove_suffix(1);
+    key.remove_suffix(1);
+  }
+  return (word.size() <= 1 && key.size() <= 1) ||
+         (word.size() == 2 && key.size() == 2 && word[0] == key[1] && word[1] == key[0]);
+}
+
+/// In "name=train budgte=1M", a budget is meant, and must not be lost in silence.
+void refuse_if_misspelt(const std::string& word, std::string_view value) {
+  constexpr std::size_t kShortestTelling = 5;  // "work" is no slip for "fork"
+  for (const Row& row : kRows) {
+    if (row.info.key.size() < kShortestTelling || !is_misspelt(word, row.info.key)) continue;
+    refuse(concat("in ", in_quotes(value), ", ", in_quotes(word), " looks like the option ",
+                  row.info.key, ", misspelt"));
+  }
+}
+
 /// Finds a second option within a value, as in "train budget=1M". Returns where it starts, or npos.
 /// An equals sign alone does not start one, since names and paths have those too.
 std::size_t find_next_option(std::string_view value) {
@@ -196,7 +220,11 @@ std::size_t find_next_option(std::string_view value) {
        equals = value.find('=', equals + 1)) {
     const std::string_view before = trimmed_end(value.substr(0, equals));
     const std::size_t gap = before.find_last_of(concat(kSeparators, kWrongSeparators));
-    if (gap == std::string_view::npos || !is_key(to_word(before.substr(gap + 1)))) continue;
+    if (gap == std::string_view::npos) continue;
+    if (const std::string word = to_word(before.substr(gap + 1)); !is_key(word)) {
+      refuse_if_misspelt(word, value);
+      continue;
+    }
     if (kSeparators.find(before[gap]) != std::string_view::npos) return gap + 1;
     refuse(concat("options are separated by commas, not by ", in_quotes(before.substr(gap, 1)),
                   ", in ", in_quotes(value)));

@@ -29,9 +29,43 @@ TEST(Options, CaseAndSpacesDoNotMatterExceptInNames) {
   EXPECT_EQ(options.name, "Input Queue");
 }
 
+TEST(Options, SpacesAndSemicolonsSeparateThemToo) {
+  for (const std::string text : {"name=my job budget=1M", "name=my job;budget=1M",
+                                 "name = my job ; Budget = 1M;", "budget=1M\nname=my job"}) {
+    const Options options = parse_options(text);
+    EXPECT_EQ(options.name, "my job") << text;
+    EXPECT_EQ(options.budget, 1_MiB) << text;
+  }
+  EXPECT_EQ(parse_options("record=runs/lr=3/budget=x").record, "runs/lr=3/budget=x");
+  EXPECT_EQ(parse_options("name=sweep lr=3").name, "sweep lr=3");
+}
+
+TEST(Options, OneWithNoFieldInTheStructIsGivenAsText) {
+  EXPECT_THAT(error_of([] { std::ignore = parse_options("on_busy_gpu=grow"); }),
+              HasSubstr("second argument of Pool's constructor"));
+  const Pool pool({.name = "mine", .backing = Backing::pageable}, "on_busy_gpu=grow,budget=8M");
+  EXPECT_EQ(pool.options().name, "mine");
+  EXPECT_EQ(pool.options().budget, 8_MiB);
+}
+
+TEST(Options, APoolWhoseNameIsTakenGetsTheLowestFreeNumber) {
+  const Options options{.name = "twin", .backing = Backing::pageable};
+  const Pool first(options);
+  std::optional<Pool> second(std::in_place, options);
+  const Pool third(options);
+  EXPECT_EQ(third.options().name, "twin-3");
+  second.reset();
+  const Pool fourth(options);
+  EXPECT_EQ(fourth.options().name, "twin-2");
+  EXPECT_EQ(Pool(options).options().name, "twin-4");
+}
+
 TEST(Options, ABadOneIsNamed) {
   const std::initializer_list<std::pair<const char*, const char*>> cases{
       {"budgit=4G", "unknown option 'budgit'"},
+      {"name=a&budget=1M", "separated by commas, not by '&'"},
+      {"name=train budgte=1M", "'budgte' looks like the option budget"},
+      {"name=a;bugdet=1M", "'bugdet' looks like the option budget"},
       {"budget", "'budget' has no value"},
       {"budget=", "option budget"},
       {"budget=0", "option budget"},
