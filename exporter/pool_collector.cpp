@@ -10,6 +10,8 @@ constexpr Metric kStates{"pinledger_pool_bytes",
 constexpr Metric kInherited{"pinledger_inherited_bytes",
                             "The free memory that the pool can't release, since a forked child "
                             "maps it too."};
+constexpr Metric kDrift{"pinledger_drift_bytes",
+                        "Reserved memory less the sum of its states. Anything but 0 is a fault."};
 constexpr Metric kSlabs{"pinledger_slabs", "Slabs and pinned ranges in the pool."};
 constexpr Metric kPeakReserved{"pinledger_peak_reserved_bytes",
                                "The most memory that the pool has had reserved."};
@@ -52,6 +54,7 @@ void collect_pool(const ledger::Books& books, const Labels& labels, Families& ou
   out.add(kStates, labels + Labels{{"state", "pending"}}, stats.pending_bytes);
   out.add(kStates, labels + Labels{{"state", "free"}}, stats.free_bytes);
   out.add(kInherited, labels, books.pool.inherited_bytes);
+  out.add(kDrift, labels, books.pool.drift_bytes);
   out.add(kSlabs, labels, stats.slabs);
   out.add(kPeakReserved, labels, stats.peak_reserved_bytes);
   out.add(kPeakLive, labels, stats.peak_live_bytes);

@@ -18,11 +18,11 @@ Scraper::Scraper(const os::System& system, std::string ledger_folder, Residency 
 
 audit::Survey Scraper::take_survey() const {
   std::unique_lock lock(mutex_);
-  const audit::FirstSights earlier = first_sights_;
+  const audit::FirstSamples earlier = first_samples_;
   lock.unlock();
   audit::Survey survey = audit::take_survey(system_, options_, earlier);
   lock.lock();
-  first_sights_ = survey.first_sights;
+  first_samples_ = survey.first_samples;
   return survey;
 }
 

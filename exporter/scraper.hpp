@@ -34,7 +34,7 @@ class Scraper : public prometheus::Collectable {
   std::unique_ptr<ResidencyMonitor> monitor_;
   mutable std::atomic<std::uint64_t> ledgers_removed_{0};
   mutable std::mutex mutex_;
-  mutable audit::FirstSights first_sights_;  // under the mutex
+  mutable audit::FirstSamples first_samples_;  // under the mutex
 };
 
 }  // namespace pinledger::exporter

@@ -63,6 +63,7 @@ Json convert(const audit::Subject& subject, const ledger::Books& books, Symboliz
        {"pending_bytes", stats.pending_bytes},
        {"free_bytes", stats.free_bytes},
        {"inherited_bytes", books.pool.inherited_bytes},
+       {"drift_bytes", books.pool.drift_bytes},
        {"unreleased_bytes", stats.unreleased_bytes},
        {"omitted_sites", books.pool.omitted_sites},
        {"omitted_slabs", books.pool.omitted_slabs},

@@ -8,35 +8,34 @@ namespace pinledger::audit {
 namespace {
 
 /// A process that was forked from a CUDA process, whose memory it maps but does not pin.
-struct Heir {
+struct ForkedChild {
   const ProcessSample* seen = nullptr;
   os::Mappings mappings;
 };
 
 class Inheritance {
  public:
-  Inheritance(const os::Procfs& procfs, const ProcessSamples& samples, const FirstSights& earlier,
+  Inheritance(const os::Procfs& procfs, const ProcessSamples& samples, const FirstSamples& earlier,
               ProcessesByPid& processes)
-      : procfs_(procfs), sightings_(samples), earlier_(earlier), processes_(processes) {}
+      : procfs_(procfs), samples_(samples), earlier_(earlier), processes_(processes) {}
 
-  FirstSights run() && {
-    for (const auto& [pid, mappings] : sightings_.mappings)
-      sort_out(*sightings_.find(pid), mappings);
-    for (const Heir& child : heirs_) examine(child);
+  FirstSamples run() && {
+    for (const auto& [pid, mappings] : samples_.mappings) sort_out(*samples_.find(pid), mappings);
+    for (const ForkedChild& child : children_) examine(child);
     // A pool's own figure has the unreleased slabs that it does not list.
     for (auto& [pid, process] : processes_) {
       process.unreleased_outside_pools =
           minus_or_zero(process.unreleased_outside_pools, process.unlisted().unreleased);
     }
-    return std::move(first_sights_);
+    return std::move(first_samples_);
   }
 
  private:
   void sort_out(const ProcessSample& seen, const os::Mappings& mappings) {
-    const bool may_be_heir = !seen.has_context && maps_file_named(mappings, "nvidiactl");
-    const auto birth = may_be_heir ? procfs_.birth(seen.pid) : std::nullopt;
-    // A program that has only opened the driver maps the same files as an child does.
-    if (!may_be_heir || (birth && birth->has_run_exec)) {
+    const bool may_be_child = !seen.has_context && maps_file_named(mappings, "nvidiactl");
+    const auto birth = may_be_child ? procfs_.birth(seen.pid) : std::nullopt;
+    // A program that has only opened the driver maps the same files as a child does.
+    if (!may_be_child || (birth && birth->has_run_exec)) {
       for (const os::Mapping& mapping : mappings) accounted_for_.insert(mapping.file);
       if (!seen.has_context) return;
       for (const os::Mapping& mapping : host_allocations(mappings)) {
@@ -44,10 +43,10 @@ class Inheritance {
       }
       return;
     }
-    heirs_.push_back({&seen, host_allocations(mappings)});
+    children_.push_back({&seen, host_allocations(mappings)});
     if (!birth) return;
-    const FirstSight& first = first_sights_[seen.pid] = first_sight(seen.pid, *birth, mappings);
-    for (const os::Mapping& mapping : heirs_.back().mappings) {
+    const FirstSample& first = first_samples_[seen.pid] = first_sample(seen.pid, *birth, mappings);
+    for (const os::Mapping& mapping : children_.back().mappings) {
       // What was made after its fork is its own, also in the children that it has forked since.
       if (!first.files.contains(mapping.file) ||
           procfs_.made_unix_ms(seen.pid, mapping) > birth->by_unix_ms) {
@@ -56,17 +55,17 @@ class Inheritance {
     }
   }
 
-  [[nodiscard]] FirstSight first_sight(os::Pid pid, const os::Birth& birth,
-                                       const os::Mappings& mappings) const {
+  [[nodiscard]] FirstSample first_sample(os::Pid pid, const os::Birth& birth,
+                                         const os::Mappings& mappings) const {
     const auto known = earlier_.find(pid);
     if (known != earlier_.end() && known->second.born_at_tick == birth.tick) return known->second;
-    FirstSight sight{birth.tick, {}};
-    for (const os::Mapping& mapping : mappings) sight.files.insert(mapping.file);
-    return sight;
+    FirstSample first{birth.tick, {}};
+    for (const os::Mapping& mapping : mappings) first.files.insert(mapping.file);
+    return first;
   }
 
   /// The process that pinned what the child maps. Absent if it has ended.
-  [[nodiscard]] std::optional<os::Pid> find_maker(const Heir& child) const {
+  [[nodiscard]] std::optional<os::Pid> find_maker(const ForkedChild& child) const {
     // The driver's own chunks tie a child to its maker even after it has been handed to init.
     for (const os::Mapping& mapping : child.mappings) {
       if (const auto maker = pinned_by_.find(mapping.file); maker != pinned_by_.end()) {
@@ -80,15 +79,15 @@ class Inheritance {
 
   /// The samples leave out the mappings of such a process.
   void account_for_parent_without_cuda(os::Pid pid) {
-    if (sightings_.mappings.contains(pid) || !parents_read_.insert(pid).second) return;
+    if (samples_.mappings.contains(pid) || !parents_read_.insert(pid).second) return;
     for (const os::Mapping& mapping : procfs_.mappings(pid).value_or(os::Mappings{})) {
       accounted_for_.insert(mapping.file);
     }
   }
 
-  void examine(const Heir& child) {
+  void examine(const ForkedChild& child) {
     // A parent that can't be read may still have all of it.
-    const ProcessSample* parent = sightings_.find(child.seen->parent.value_or(0));
+    const ProcessSample* parent = samples_.find(child.seen->parent.value_or(0));
     if (parent != nullptr && parent->forbidden) return;
     if (parent != nullptr && !child.mappings.empty()) account_for_parent_without_cuda(parent->pid);
     os::Mappings held = child.mappings;
@@ -112,11 +111,11 @@ class Inheritance {
   }
 
   const os::Procfs& procfs_;
-  const ProcessSamples& sightings_;
-  const FirstSights& earlier_;
+  const ProcessSamples& samples_;
+  const FirstSamples& earlier_;
   ProcessesByPid& processes_;
-  FirstSights first_sights_;
-  std::vector<Heir> heirs_;
+  FirstSamples first_samples_;
+  std::vector<ForkedChild> children_;
   std::map<os::FileId, os::Pid> pinned_by_;
   std::set<os::Pid> parents_read_;
   std::set<os::FileId> accounted_for_;  // in use, never pinned, or given to a holder already
@@ -124,8 +123,8 @@ class Inheritance {
 
 }  // namespace
 
-FirstSights add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
-                        const FirstSights& earlier, ProcessesByPid& processes) {
+FirstSamples add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
+                         const FirstSamples& earlier, ProcessesByPid& processes) {
   return Inheritance(procfs, samples, earlier, processes).run();
 }
 

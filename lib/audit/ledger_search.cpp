@@ -30,20 +30,20 @@ class Search {
  public:
   Search(const os::Procfs& procfs, const ProcessSamples& samples, ledger::Detail detail,
          Survey& survey)
-      : procfs_(procfs), sightings_(samples), detail_(detail), survey_(survey) {}
+      : procfs_(procfs), samples_(samples), detail_(detail), survey_(survey) {}
 
   ProcessesByPid run(const std::vector<std::string>& in_folder) && {
     for (const std::string& path : in_folder) {
       if (const auto status = os::status_of(path)) candidates_[status->id].path = path;
     }
-    for (const auto& [pid, mappings] : sightings_.mappings) list_mapped(pid, mappings);
+    for (const auto& [pid, mappings] : samples_.mappings) list_mapped(pid, mappings);
     for (const auto& [id, candidate] : candidates_) examine(id, candidate);
     return std::move(processes_);
   }
 
  private:
   void note_unread(os::Pid pid) {
-    const ProcessSample* seen = sightings_.find(pid);
+    const ProcessSample* seen = samples_.find(pid);
     if (seen != nullptr && seen->has_context) processes_[pid].has_unread_ledger = true;
   }
 
@@ -72,7 +72,7 @@ class Search {
     const auto& mapped_by = candidate.mapped_by;
     if (std::find(mapped_by.begin(), mapped_by.end(), claimed) != mapped_by.end()) return claimed;
     if (!mapped_by.empty()) return mapped_by.front();
-    const ProcessSample* seen = sightings_.find(claimed);
+    const ProcessSample* seen = samples_.find(claimed);
     if (claimed <= 0 || (seen != nullptr && seen->maps_readable)) return std::nullopt;
     const auto own_namespace = procfs_.pid_namespace(os::kSelf);
     if (own_namespace && *own_namespace != reader.header().pid_namespace) return std::nullopt;
@@ -116,7 +116,7 @@ class Search {
   }
 
   const os::Procfs& procfs_;
-  const ProcessSamples& sightings_;
+  const ProcessSamples& samples_;
   ledger::Detail detail_;
   Survey& survey_;
   std::map<os::FileId, Candidate> candidates_;

@@ -92,7 +92,7 @@ void examine_pins(const std::vector<Survey>& looks, Findings& findings) {
                        "reloading the driver or a reboot frees them."});
 }
 
-void examine_sight(const Survey& survey, Findings& findings) {
+void examine_visibility(const Survey& survey, Findings& findings) {
   Finding finding{.kind = "blind",
                   .severity = Severity::notice,
                   .summary = "This report can't see everything",
@@ -125,7 +125,7 @@ Findings examine_node(const std::vector<Survey>& looks, const os::System& system
   }
   examine_pins(looks, findings);
   examine_limits(looks, system, findings);
-  examine_sight(survey, findings);
+  examine_visibility(survey, findings);
   sort_findings(findings);
   return findings;
 }

@@ -8,7 +8,7 @@ os::Mappings host_allocations(const os::Mappings& mappings) {
   };
   os::Mappings found;
   std::copy_if(mappings.begin(), mappings.end(), std::back_inserter(found),
-               [](const os::Mapping& m) { return m.path == "/dev/zero (deleted)"; });
+               [](const os::Mapping& m) { return m.path == kHostAllocationPath; });
   if (std::any_of(found.begin(), found.end(),
                   [&](const auto& m) { return m.range.bytes == kDriverChunk && aligned(m); })) {
     std::erase_if(found,

@@ -2,12 +2,8 @@
 #pragma once
 
 #include "audit/survey.hpp"
-#include "os/memory.hpp"
 
 namespace pinledger::audit {
-
-/// The driver pins for itself, and for small allocations, in mappings of this size.
-inline constexpr std::size_t kDriverChunk = os::kSlabAlignment;
 
 /// The mappings that look like cudaHostAlloc's. Any shared anonymous mapping does, but where the
 /// driver is seen to align its own, one that is not aligned is the program's.

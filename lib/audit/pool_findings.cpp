@@ -141,6 +141,22 @@ std::optional<Finding> examine_calls(const ledger::Books& books) {
       .advice = "Each changed nothing, but shows a bug. Check the status of every call."};
 }
 
+std::optional<Finding> examine_balance(const ledger::Books& books) {
+  const std::int64_t drift = books.pool.drift_bytes;
+  if (drift == 0) return std::nullopt;
+  const auto as_unsigned = static_cast<std::uint64_t>(drift);
+  const std::uint64_t bytes = drift > 0 ? as_unsigned : 0 - as_unsigned;
+  return Finding{
+      .kind = "drift",
+      .bytes = bytes,
+      .summary = concat("has books that are off by ", format_bytes(bytes)),
+      .evidence = {concat("Its live, padding, pending and free bytes add up to ",
+                          drift > 0 ? "less" : "more", " than it has reserved")},
+      .advice =
+          "This is a fault in pinledger, or the program has written over pinledger's own "
+          "memory. Run the program under AddressSanitizer to tell which."};
+}
+
 }  // namespace
 
 void examine_pool(const Subject& subject, const ledger::Books& books, Findings& findings) {
@@ -160,6 +176,7 @@ void examine_pool(const Subject& subject, const ledger::Books& books, Findings& 
   add(examine_budget(books));
   add(examine_streams(books));
   add(examine_calls(books));
+  add(examine_balance(books));
 }
 
 }  // namespace pinledger::audit

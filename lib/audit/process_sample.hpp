@@ -5,9 +5,15 @@
 #include <optional>
 #include <vector>
 
+#include "os/memory.hpp"
 #include "os/procfs.hpp"
 
 namespace pinledger::audit {
+
+/// The driver pins for itself, and for small allocations, in mappings of this size.
+inline constexpr std::size_t kDriverChunk = os::kSlabAlignment;
+/// How maps names cudaHostAlloc's memory, and any other shared anonymous mapping.
+inline constexpr std::string_view kHostAllocationPath = "/dev/zero (deleted)";
 
 struct ProcessSample {
   os::Pid pid = 0;

@@ -107,11 +107,11 @@ enum class Skip { unreadable, not_a_file, malformed, newer_version, wrong_proces
 inline constexpr std::size_t kMostLedgersPerProcess = 256;
 
 /// The files that a forked child mapped when it was first seen. It can have inherited no other.
-struct FirstSight {
+struct FirstSample {
   std::uint64_t born_at_tick = 0;
   std::set<os::FileId> files;
 };
-using FirstSights = std::map<os::Pid, FirstSight>;
+using FirstSamples = std::map<os::Pid, FirstSample>;
 
 struct Survey {
   std::vector<Process> processes;       ///< by rising pid
@@ -119,8 +119,8 @@ struct Survey {
   std::vector<CgroupBooks> cgroups;
   std::vector<NumaBinding> numa_bindings;
   std::optional<NodePins> pins;
-  FirstSights first_sights;  ///< for the next survey
-  CgroupBooks node;          ///< as if it were a cgroup with no name, whose limit is its RAM
+  FirstSamples first_samples;  ///< for the next survey
+  CgroupBooks node;            ///< as if it were a cgroup with no name, whose limit is its RAM
   std::map<Skip, std::uint64_t> skipped;
   std::uint64_t removed = 0;              ///< dead ledgers
   std::uint64_t reserved_over_limit = 0;  ///< in the ledgers that were skipped for that
@@ -141,7 +141,7 @@ struct SurveyOptions {
 /// Finds ledgers in their folder and through the maps of every process, which reaches into
 /// containers. Removes the dead ones in the folder. It walks no page table and waits for no writer.
 Survey take_survey(const os::System& system, const SurveyOptions& options,
-                   const FirstSights& earlier = {});
+                   const FirstSamples& earlier = {});
 
 /// The latest books of a ledger that a survey found, if it is still there.
 std::optional<ledger::Books> read_again(const FoundLedger& found);

@@ -4,7 +4,7 @@
 namespace pinledger::audit {
 
 Survey take_survey(const os::System& system, const SurveyOptions& options,
-                   const FirstSights& earlier) {
+                   const FirstSamples& earlier) {
   const os::Procfs procfs(system.procfs);
   Survey survey;
   const auto pins_before = procfs.pin_counters();
@@ -15,7 +15,7 @@ Survey take_survey(const os::System& system, const SurveyOptions& options,
   ProcessesByPid processes = search_ledgers(procfs, in_folder, samples, options.detail, survey);
   add_cuda_processes(samples, processes);
   // Seen without its parent, a child would seem to hold all that it inherited.
-  if (!options.only) survey.first_sights = add_holders(procfs, samples, earlier, processes);
+  if (!options.only) survey.first_samples = add_holders(procfs, samples, earlier, processes);
   for (auto& [pid, process] : processes) {
     if (const ProcessSample* seen = samples.find(pid)) process.seen = *seen;
     process.seen.pid = pid;

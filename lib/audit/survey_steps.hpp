@@ -15,8 +15,8 @@ ProcessesByPid search_ledgers(const os::Procfs& procfs, const std::vector<std::s
 /// Adds the CUDA processes, with their memory outside pools.
 void add_cuda_processes(const ProcessSamples& samples, ProcessesByPid& processes);
 /// Gives what only forked children still map to the process that freed it.
-FirstSights add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
-                        const FirstSights& earlier, ProcessesByPid& processes);
+FirstSamples add_holders(const os::Procfs& procfs, const ProcessSamples& samples,
+                         const FirstSamples& earlier, ProcessesByPid& processes);
 /// Adds the node, the cgroups and the NUMA bindings, each with the room that it leaves.
 void add_limits(const os::System& system, Survey& survey);
 NodePins explain_pins(std::uint64_t total, const Survey& survey);

@@ -56,6 +56,23 @@ TEST_F(CapturedNode, WhatOnlyAChildHoldsIsUnreleasedEvenAfterItsParentHasEnded) 
   EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes", {pid_label(926)}), 544_MiB);
 }
 
+TEST_F(CapturedNode, AChildThatInheritedTheUvmMappingFromAnOldDriverHasNoContext) {
+  const auto cuda_processes = sum_of(scrape(), "pinledger_node_cuda_processes");
+  node_.write("proc/926/maps", "10000000-10200000 rw-s 10000000 00:06 110 /dev/nvidia-uvm\n" +
+                                   os::read_file(node_.path("proc/926/maps")).value());
+  EXPECT_EQ(sum_of(scrape(), "pinledger_node_cuda_processes"), cuda_processes);
+  EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes", {pid_label(870)}), 512_MiB);
+
+  end_processes([](const auto& name) { return name == "forker"; });
+  node_.write("proc/driver/nvidia/version",
+              "NVRM version: NVIDIA UNIX x86_64 Kernel Module  525.147.05  Wed Oct 25 2023\n");
+  node_.write("proc/926/task/926/comm", "holder\n");
+  EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes", {pid_label(926)}), 544_MiB);
+  node_.write("proc/926/task/927/comm", "cuda-EvtHandlr\n");
+  EXPECT_EQ(sum_of(scrape(), "pinledger_unreleased_bytes", {pid_label(926)}), 0)
+      << "it was forked before CUDA started, and has a context of its own";
+}
+
 TEST_F(CapturedNode, AProgramThatHasOnlyOpenedTheDriverHoldsNothing) {
   end_processes([](const auto& name) { return name != "holder"; });
   const auto unreleased_with_flags = [&](unsigned flags) {
