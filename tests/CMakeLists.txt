@@ -38,6 +38,12 @@ endforeach()
 # Reports must find lines in optimised code too.
 target_compile_options(leaky_loader PRIVATE -g -O2)
 target_compile_options(careless PRIVATE -g -O2)
+add_executable(built_for_v1 programs/built_for_v1.cpp)
+target_include_directories(built_for_v1 SYSTEM PRIVATE fixtures/v1/include)
+# By its file, since linking the target would bring in today's headers.
+target_link_libraries(built_for_v1 PRIVATE $<TARGET_LINKER_FILE:pinledger::pinledger>)
+set_target_properties(built_for_v1 PROPERTIES BUILD_RPATH $<TARGET_FILE_DIR:pinledger::pinledger>)
+add_dependencies(built_for_v1 pinledger)
 add_executable(plugin_host programs/plugin_host.cpp)
 target_include_directories(plugin_host PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(plugin_host PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -81,7 +87,7 @@ set_source_files_properties(heap/heap_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLU
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)
 target_compile_definitions(host_tests PRIVATE PINLEDGER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-add_dependencies(host_tests pinledger_command)
+add_dependencies(host_tests pinledger_command built_for_v1)
 if(TARGET test_cupti)
   add_dependencies(host_tests test_cupti)
 endif()

@@ -83,6 +83,16 @@ TEST_F(Contract, EverySymbolIsStillExported) {
   }
 }
 
+TEST_F(Contract, AProgramBuiltWithTheFirstHeadersRunsAndTakesANewerOption) {
+  const auto ending = run({built("bin/built_for_v1")}, {"PINLEDGER_OPTIONS=on_busy_gpu=grow"});
+  EXPECT_EQ(ending.status, 0);
+  EXPECT_EQ(ending.output,
+            "old 7000 67108864 1110 1 1\n"
+            "untagged 0 0\nweights 1000 1\nown 0 0\nvector 10 0\n"
+            "over_budget\ndevice 777 777\n");
+  EXPECT_TRUE(std::filesystem::exists(built("lib/libpinledger.so.0")));
+}
+
 TEST_F(Contract, EveryMetricKeepsItsNameAndLabelsAndIsInTheManual) {
   std::filesystem::copy(PINLEDGER_SOURCE_DIR "/tests/fixtures/h100/proc", root_.path("proc"),
                         std::filesystem::copy_options::recursive);
