@@ -34,6 +34,7 @@ double time_of(Work&& work) {
 void add_warm_cases(const Subjects& subjects);
 void add_cold_cases(const Subjects& subjects);
 void add_scaling_cases();
+void add_bookkeeping_cases();
 /// Throws if a file is not a trace. name_traces explains `merge_seeds`.
 void add_replay_cases(const Subjects& subjects, const std::vector<std::string>& paths,
                       bool merge_seeds);

@@ -40,6 +40,7 @@ void add_cases(const std::vector<std::string>& peers, const std::vector<std::str
   if (!traces.empty()) return;
   add_warm_cases(subjects);
   add_scaling_cases();
+  add_bookkeeping_cases();
   add_cold_cases(subjects);
 #ifdef PINLEDGER_HAVE_CUDA
   if (has_gpu) {

@@ -1,7 +1,7 @@
 #include "api/drop_in.hpp"
 
 #include <array>
-#include <cstdio>
+#include <charconv>
 #include <cstdlib>
 
 #include "api/options.hpp"
@@ -77,12 +77,13 @@ void* detail::drop_in_allocate(std::size_t bytes, const char* file, int line) {
   // Programs count on these, for O_DIRECT and for textures.
   const std::size_t alignment = bytes >= os::page_size() ? os::page_size() : 512;
   constexpr std::size_t kRoomForLine = 12;
-  const std::string_view base = os::base_name(file);
-  const auto length = static_cast<int>(std::min(base.size(), ledger::kLongestName - kRoomForLine));
-  std::array<char, ledger::kLongestName + 1> name{};
-  static_cast<void>(std::snprintf(name.data(), name.size(), "%.*s:%d", length, base.data(), line));
+  const std::string_view base = os::base_name(file).substr(0, ledger::kLongestName - kRoomForLine);
+  std::array<char, ledger::kLongestName> name;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  char* end = std::ranges::copy(base, name.data()).out;
+  *end++ = ':';
+  end = std::to_chars(end, name.data() + name.size(), line).ptr;
   Core& core = core_of(drop_in_pool());
-  return core.allocate(bytes, alignment, core.tag(name.data(), false), Blocking::allowed);
+  return core.allocate(bytes, alignment, core.tag({name.data(), end}, false), Blocking::allowed);
 }
 
 bool detail::drop_in_free(void* block) {

@@ -2,7 +2,6 @@
 
 #include <pinledger/error.hpp>
 
-#include "base/cleanup.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "heap/slot.hpp"
@@ -18,14 +17,22 @@ std::uint32_t TagTable::intern(std::string_view name, bool long_lived) {
     throw Error(PINLEDGER_INVALID_ARGUMENT,
                 concat("a tag's name has 1 to 127 bytes, unlike ", in_quotes(name)));
   }
-  std::unique_lock lock(mutex_);
-  if (by_name_.contains(name) || tags_.size() + 1 < kMostTags) {
-    const std::uint32_t tag = find_or_add(name);
-    tags_[tag].long_lived |= long_lived;
-    return tag;
+  std::size_t place = 0;
+  Entry* entry = find(name, place);
+  if (entry == nullptr) [[unlikely]] {
+    const std::lock_guard lock(mutex_);
+    entry = tags_.size() + 1 < kMostTags ? &find_or_add(name) : find(name, place);
   }
-  // Too many names should cost detail in the metrics, not the job.
-  const std::uint32_t tag = find_or_add("overflow");
+  if (entry == nullptr) [[unlikely]]
+    return overflow_tag(name);
+  if (long_lived) entry->long_lived = true;
+  return entry->tag;
+}
+
+// Too many names should cost detail in the metrics, not the job.
+std::uint32_t TagTable::overflow_tag(std::string_view name) {
+  std::unique_lock lock(mutex_);
+  const std::uint32_t tag = find_or_add("overflow").tag;
   lock.unlock();
   if (overflowed_++ == 0) {
     warn(concat("a pool has run out of tags, so ", in_quotes(name),
@@ -34,15 +41,23 @@ std::uint32_t TagTable::intern(std::string_view name, bool long_lived) {
   return tag;
 }
 
-std::uint32_t TagTable::find_or_add(std::string_view name) {
-  if (const auto known = by_name_.find(name); known != by_name_.end()) return known->second;
-  const auto tag = static_cast<std::uint32_t>(tags_.size());
-  tags_.push_back({.name = std::string(name)});
-  Cleanup undo([&] { tags_.pop_back(); });
-  by_name_.emplace(name, tag);
-  undo.cancel();
-  count_ = tag + 1;
-  return tag;
+TagTable::Entry* TagTable::find(std::string_view name, std::size_t& place) const noexcept {
+  for (place = std::hash<std::string_view>()(name) % index_.size();;
+       place = (place + 1) % index_.size()) {
+    Entry* entry = index_[place].load(std::memory_order_acquire);
+    if (entry == nullptr || entry->name == name) return entry;
+  }
+}
+
+TagTable::Entry& TagTable::find_or_add(std::string_view name) {
+  std::size_t place = 0;
+  if (Entry* known = find(name, place)) return *known;
+  std::string copy(name);
+  Entry& entry = tags_.emplace_back();
+  entry.name = std::move(copy);
+  entry.tag = count_++;
+  index_[place].store(&entry, std::memory_order_release);
+  return entry;
 }
 
 std::string TagTable::name(std::uint32_t tag) const {
@@ -52,7 +67,12 @@ std::string TagTable::name(std::uint32_t tag) const {
 
 std::vector<TagStats> TagTable::list() const {
   const std::lock_guard lock(mutex_);
-  return tags_;
+  std::vector<TagStats> tags;
+  tags.reserve(tags_.size());
+  for (const Entry& entry : tags_) {
+    tags.push_back({.name = entry.name, .long_lived = entry.long_lived});
+  }
+  return tags;
 }
 
 }  // namespace pinledger::profile

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
-#include <map>
+#include <deque>
 #include <mutex>
 #include <string>
 #include <string_view>
@@ -20,7 +21,8 @@ class TagTable {
  public:
   TagTable();
 
-  /// Once long-lived, a tag stays so. Throws Error(INVALID_ARGUMENT).
+  /// It takes no lock for a name that it knows. Once long-lived, a tag stays so.
+  /// Throws Error(INVALID_ARGUMENT).
   std::uint32_t intern(std::string_view name, bool long_lived);
 
   [[nodiscard]] bool contains(std::uint32_t tag) const noexcept {
@@ -33,13 +35,23 @@ class TagTable {
   [[nodiscard]] std::uint64_t overflowed() const noexcept { return overflowed_; }
 
  private:
-  std::uint32_t find_or_add(std::string_view name);
+  struct Entry {
+    std::string name;
+    std::uint32_t tag = 0;
+    std::atomic<bool> long_lived{false};
+  };
+
+  /// Null if there is none. `place` is then where in the index it would go.
+  Entry* find(std::string_view name, std::size_t& place) const noexcept;
+  std::uint32_t overflow_tag(std::string_view name);
+  /// With the mutex held.
+  Entry& find_or_add(std::string_view name);
 
   std::atomic<std::uint32_t> count_{0};
   std::atomic<std::uint64_t> overflowed_{0};
   mutable std::mutex mutex_;
-  std::vector<TagStats> tags_;
-  std::map<std::string, std::uint32_t, std::less<>> by_name_;
+  std::deque<Entry> tags_;
+  std::array<std::atomic<Entry*>, 2 * kMostTags> index_{};  // a hash table that is never full
 };
 
 }  // namespace pinledger::profile

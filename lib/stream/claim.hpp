@@ -24,7 +24,6 @@ struct Wait {
   StreamRef stream;
   Claim claim;
   Wait* next = nullptr;
-  bool on_every_gpu = false;  ///< for all work there, besides that in the stream's context
 };
 
 /// Attached to a block by its first use().

@@ -40,8 +40,12 @@ class Barrier {
   /// An unknown context stands for every active GPU.
   bool pass(const Wait& wait) {
     const driver::ContextRef context = wait.stream.context;
+    return context.handle != nullptr ? pass(context) : pass_all_work(context);
+  }
+
+  /// On every active GPU, and in `context` if that is known.
+  bool pass_all_work(driver::ContextRef context) {
     if (context.handle != nullptr && !pass(context)) return false;
-    if (context.handle != nullptr && !wait.on_every_gpu) return true;
     if (!every_gpu_) every_gpu_ = pass_every_gpu();
     return *every_gpu_;
   }
@@ -122,7 +126,10 @@ void DeferredWaits::settle() {
     add(waits);
     --threads_settling_;
   });
+  AllWorkQueues::Round round(all_work_);
+  // Only now, since a context is waited for once, and that covers no later free.
   Barrier barrier;
+  settled_ += round.release_after([&](auto context) { return barrier.pass_all_work(context); });
   settled_ += end_where(waits, [&](const Wait& wait) { return barrier.pass(wait); });
   if (barrier.failure().empty() || os::exiting() || failures_++ > 0) return;
   warn(concat("can't wait for the GPU's queued work, so some freed blocks stay pending: ",

@@ -2,13 +2,15 @@
 
 #include <map>
 
+#include "stream/all_work_queues.hpp"
 #include "stream/fence_lane.hpp"
 
 namespace pinledger::stream {
 
 /// The waits for which no event could be recorded at the free: in a host callback, during a
 /// capture, or after an error. By now the stream may have been destroyed, and the driver crashes on
-/// such a handle. So they get their event when the program next shows us that stream. Thread-safe.
+/// such a handle. So they get their event when the program next shows us that stream.
+/// The frees that named no stream, and wait for all work, are kept here too. Thread-safe.
 class DeferredWaits {
  public:
   /// Takes a list.
@@ -22,7 +24,10 @@ class DeferredWaits {
   void settle();
 
   /// A block that waits for two streams counts twice.
-  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::size_t bytes() const noexcept { return bytes_ + all_work_.bytes(); }
+  [[nodiscard]] bool has_waits_for_streams() const noexcept { return bytes_ > 0; }
+
+  [[nodiscard]] AllWorkQueues& all_work() noexcept { return all_work_; }
 
   /// Counts the waits that another thread is settling as if they were events.
   void add_progress(FenceLane::Progress& total) const noexcept;
@@ -38,6 +43,7 @@ class DeferredWaits {
   ShortLock lock_;
   Wait* unsorted_ = nullptr;  // adding must not allocate
   std::map<driver::Id, Wait*> by_stream_;
+  AllWorkQueues all_work_;
 };
 
 }  // namespace pinledger::stream

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/cleanup.hpp"
 #include "os/exit.hpp"
 #include "stream/graph_claim.hpp"
 
@@ -104,14 +105,17 @@ bool StreamOrder::free_after_all_work(heap::Heap& heap, const heap::Block& block
   constexpr std::size_t kBytesForAWait = std::size_t{32} << 20U;
   const driver::Api* calls = find_calls();
   if (calls == nullptr) return free(heap, block);
-  const StreamView current = inspect(*calls, legacy_stream(), {});
-  Uses& uses = attach_uses(*block.slot);
-  auto wait = std::make_unique<Wait>(Wait{{}, {&heap, block, &uses}});
-  wait->stream.context = current.stream.context;
-  wait->on_every_gpu = true;
-  ++uses.claims;
-  if (!free(heap, block)) return false;
-  deferred_.add(wait.release());
+  const driver::ContextRef context = current_context(*calls);
+  if (!block.slot->has_attachment()) [[likely]] {
+    if (!deferred_.all_work().add_live_block(heap, block, context)) return false;
+  } else {
+    Uses& uses = attach_uses(*block.slot);
+    ++uses.claims;
+    Cleanup undo([&] { --uses.claims; });
+    deferred_.all_work().add_claim({&heap, block, &uses}, context);
+    undo.cancel();
+    if (!free(heap, block)) return false;
+  }
   if (deferred_.bytes() >= kBytesForAWait) deferred_.settle();
   return true;
 }
@@ -147,7 +151,7 @@ void StreamOrder::fence_at_free(const driver::Api& calls, Wait* wait) noexcept {
 }
 
 void StreamOrder::fence_deferred_waits(const driver::Api& calls, const StreamRef& stream) noexcept {
-  if (deferred_.bytes() == 0) [[likely]]
+  if (!deferred_.has_waits_for_streams()) [[likely]]
     return;
   Wait* waits = deferred_.take(stream.id);
   try {
@@ -169,7 +173,7 @@ void StreamOrder::collect(FenceLane::Tidy tidy) noexcept {
 void StreamOrder::collect_in_background() noexcept {
   const driver::Api* calls = calls_.load(std::memory_order_acquire);
   if (calls == nullptr) return;
-  const os::Clock::time_point now = os::Clock::now();
+  const os::Clock::time_point now = system_.now();
   lanes_.for_each([&](FenceLane& lane) { lane.collect_if_left_alone(*calls, now); });
 }
 

@@ -55,6 +55,19 @@ driver::Stream legacy_stream() {
   return static_cast<driver::Stream>(pointer_to(driver::kLegacyStream));
 }
 
+driver::ContextRef current_context(const driver::Api& calls) {
+  if (os::exiting()) return {};
+  driver::ContextRef context;
+  driver::Result result = calls.cuCtxGetCurrent(&context.handle);
+  if (result == driver::kNotInitialized || !answered(result, "cuCtxGetCurrent") ||
+      context.handle == nullptr) {
+    return {};
+  }
+  result = calls.cuCtxGetId(context.handle, &context.id);
+  if (result == driver::kContextDestroyed || !answered(result, "cuCtxGetId")) return {};
+  return context;
+}
+
 StreamScope::StreamScope(const driver::Api& calls, const StreamRef& stream) {
   if (!stream.is_default()) return;
   driver::Context current = nullptr;

@@ -34,6 +34,9 @@ struct StreamView {
 /// Throws Error(DRIVER_ERROR).
 StreamView inspect(const driver::Api& calls, driver::Stream stream, driver::ContextRef owner);
 
+/// Empty if the thread has none, or the driver won't say. Throws Error(DRIVER_ERROR).
+driver::ContextRef current_context(const driver::Api& calls);
+
 /// The legacy default stream, which is ordered after every thread's own default stream.
 driver::Stream legacy_stream();
 
