@@ -192,7 +192,7 @@ TEST_F(Conformance, AUserObjectLivesUntilTheLastLaunchOfItsGraphHasEnded) {
   const Kernel kernel(stream);
   graph->launch(stream);
   graph.reset();
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  OwnStream().call_back([] {});  // by now the driver's thread has had a turn to run destructors
   EXPECT_FALSE(destroyed);
   kernel.end();
   stream.synchronize();

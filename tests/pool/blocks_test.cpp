@@ -199,10 +199,12 @@ TEST_F(Blocks, SpareSlabsOfNoUseAreReleasedOnlyBeyondMaxSpare) {
 }
 
 TEST_F(Blocks, IdleSlabsAreReleasedAfterReleaseAfter) {
-  Pool pool = pool_on_system({.backing = Backing::vmm, .release_after = std::chrono::seconds(1)});
+  Pool pool =
+      pool_on_system({.backing = Backing::vmm, .release_after = std::chrono::milliseconds(40)});
   const Buffer kept = pool.allocate(8_MiB);
   pool.allocate(32_MiB).release();
-  std::this_thread::sleep_for(std::chrono::milliseconds(600));
+  wait_for_chores();
+  wait_for_chores();
   EXPECT_EQ(pool.stats().unpins, 0) << "the pool's clock has not moved";
   EXPECT_TRUE(eventually([&] {
     pass(std::chrono::seconds(1));

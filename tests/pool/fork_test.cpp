@@ -1,7 +1,10 @@
+#include <link.h>
 #include <unistd.h>
 
+#include <latch>
 #include <thread>
 
+#include "base/text.hpp"
 #include "os/memory.hpp"
 #include "support/pool_test.hpp"
 
@@ -131,6 +134,61 @@ TEST_F(Forks, WhatAChildKeepsAfterThePoolsEndIsUnreleasedAndTheChildIsNamed) {
   EXPECT_EQ(published().slabs.at(0).holder_pid, child.pid());
   child.finish();
   EXPECT_TRUE(eventually([&] { return ledgers_.files().empty(); }));
+}
+
+TEST_F(Forks, AShortageNamesTheChildThatKeepsAnEmptySlabInMemory) {
+  Pool pool({.fork = Fork::share, .budget = 150_MiB});
+  Buffer buffer = pool.allocate(100_MiB);
+  Child child(stay);
+  buffer.release();
+  EXPECT_THAT(allocation_error(pool, 110_MiB),
+              HasSubstr(concat("100 MiB in empty slabs can't be given back while a forked child ",
+                               "maps it (pid ", child.pid(), ")")));
+  EXPECT_EQ(published().pool.inherited_bytes, 100_MiB);
+  child.finish();
+  EXPECT_EQ(allocation_error(pool, 110_MiB), "no error");
+  EXPECT_EQ(published().pool.inherited_bytes, 0);
+}
+
+int make_own_pool() {
+  Pool own({.backing = Backing::pageable, .sample_every = 1});
+  return own.allocate(1_KiB) ? 0 : 1;
+}
+
+TEST_F(Forks, AChildMakesAPoolThoughAThreadOfItsParentHeldTheLoadersLock) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers can't start a thread after a fork beside other threads";
+#endif
+  ASSERT_EQ(make_own_pool(), 0);
+  struct Steps {
+    std::latch locked{1};
+    std::latch forked{1};
+  } steps;
+  const std::jthread holder([&] {
+    const auto hold = [](dl_phdr_info* /*module*/, std::size_t /*bytes*/, void* user) {
+      static_cast<Steps*>(user)->locked.count_down();
+      static_cast<Steps*>(user)->forked.wait();
+      return 1;
+    };
+    ::dl_iterate_phdr(hold, &steps);
+  });
+  steps.locked.wait();
+  Child child(make_own_pool);
+  steps.forked.count_down();
+  EXPECT_EQ(child.finish().status, 0);
+}
+
+TEST_F(Forks, ChildrenMakePoolsWhileTheirParentMakesAndEndsPools) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers can't start a thread after a fork beside other threads";
+#endif
+  std::vector<std::jthread> threads(3);
+  for (auto& thread : threads) {
+    thread = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) Pool({.sample_every = 1}).allocate(1_KiB).release(nullptr);
+    });
+  }
+  for (int round = 0; round < 100; ++round) ASSERT_EQ(Child(make_own_pool).finish().status, 0);
 }
 
 }  // namespace

@@ -105,5 +105,26 @@ TEST_F(Lifecycle, TheLibraryMayBeClosedWhileInUse) {
   EXPECT_THAT(ledgers_.files(), IsEmpty());
 }
 
+TEST_F(SimulatedLifecycle, TheBackgroundThreadTouchesNoEventWhileTheProgramIsAtWork) {
+  Pool pool = pool_on_system({.release_after = std::chrono::milliseconds(40)});
+  while (clock_reads_of_the_chores() < 40) {
+    select_gpu(0);
+    for (int block = 0; block < 8; ++block) pool.allocate(64_KiB).release(legacy_stream());
+    pass(std::chrono::milliseconds(1));
+    must(cuda().cuDevicePrimaryCtxReset(0));
+  }
+  EXPECT_EQ(counts().background_event_calls, 0);
+}
+
+TEST_F(SimulatedLifecycle, TheBackgroundThreadCollectsOnceTheProgramHasGoneQuiet) {
+  select_gpu(0);
+  Pool pool = pool_on_system({.release_after = std::chrono::milliseconds(40)});
+  pool.allocate(8_MiB).release(legacy_stream());
+  EXPECT_TRUE(eventually([&] {
+    pass(std::chrono::seconds(1));
+    return counts().pinned_bytes == 0;
+  }));
+}
+
 }  // namespace
 }  // namespace pinledger::test

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.hpp"
+#include "os/memory.hpp"
 #include "support/fake_node.hpp"
 #include "support/pool_test.hpp"
 
@@ -167,6 +168,21 @@ TEST_F(Limits, OnlyZfsCacheThatMustLieOnTheBoundNodeIsRoomThere) {
   cpuset("0");
   Pool pool = pool_on_system({});
   EXPECT_THAT(allocation_error(pool, 50_GiB), HasSubstr("is bound, has 31 GiB of room"));
+}
+
+TEST_F(Limits, PinningUntouchedHugetlbPagesNeedsNoRoom) {
+  const Range memory = os::map_guarded(64_MiB, os::Pages::small_shared);
+  const Cleanup unmap([&] { os::unmap_guarded(memory); });
+  node(128_GiB, 16_MiB, 100_GiB);
+  Pool pool = pool_on_system({});
+  const auto pin_as = [&](const std::string& file) {
+    std::filesystem::remove(root_.path("proc/self/maps"));
+    root_.write("proc/self/maps",
+                concat(format_hex(memory.begin), "-", format_hex(memory.end()), " rw-s 0 ", file));
+    return error_of([&] { pool.pin(memory.pointer(), memory.bytes).unpin(); });
+  };
+  EXPECT_THAT(pin_as("00:27 7 /dev/shm/kv"), StartsWith("out_of_memory"));
+  EXPECT_EQ(pin_as("00:0f 7 /anon_hugepage (deleted)"), "no error");
 }
 
 }  // namespace

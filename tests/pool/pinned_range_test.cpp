@@ -98,5 +98,73 @@ TEST_F(PinnedRanges, ARegionThatSeveralProcessesPinCountsOnceOnTheNode) {
   EXPECT_EQ(audit::distinct_reserved_bytes(survey), 16_MiB);
 }
 
+bool is_registered_with_the_driver(void* begin) {
+  const Result result = cuda().cuMemHostRegister(begin, 1, driver::kPortableAndMapped);
+  if (result == driver::kSuccess) must(cuda().cuMemHostUnregister(begin));
+  return result == driver::kAlreadyRegistered;
+}
+
+void reset_gpu() {
+  must(cuda().cuDevicePrimaryCtxReset(0));
+  select_gpu(0);
+}
+
+TEST_F(PinnedRanges, AnUnpinAfterAResetEndsThePinThatIsInForce) {
+  select_gpu(0);
+  Pool pool;
+  ASSERT_EQ(pinledger_pin(pool.handle(), at(0), 8_MiB, 0), PINLEDGER_OK);
+  reset_gpu();
+  ASSERT_EQ(pinledger_pin(pool.handle(), at(0), 8_MiB, 0), PINLEDGER_OK);
+  EXPECT_EQ(pinledger_unpin(pool.handle(), at(0)), PINLEDGER_OK);
+  EXPECT_FALSE(is_registered_with_the_driver(at(0)));
+  EXPECT_EQ(pool.stats().reserved_bytes, 0);
+  EXPECT_EQ(pinledger_unpin(pool.handle(), at(0)), PINLEDGER_OK) << "the pin that was lost";
+  EXPECT_EQ(pinledger_unpin(pool.handle(), at(0)), PINLEDGER_FOREIGN_POINTER);
+}
+
+TEST_F(PinnedRanges, TheEndOfOneThatWasLostLeavesALaterPinOfItsMemoryAlone) {
+  select_gpu(0);
+  Pool pool;
+  PinnedRange range = pool.pin(at(0), 8_MiB);
+  reset_gpu();
+  range = pool.pin(at(0), 8_MiB);
+  EXPECT_TRUE(is_registered_with_the_driver(at(0)));
+  EXPECT_EQ(pool.stats().live_bytes, 8_MiB);
+  range.unpin();
+  EXPECT_FALSE(is_registered_with_the_driver(at(0)));
+}
+
+TEST_F(PinnedRanges, OneThatOtherCodeUnregisteredIsNoLeak) {
+  select_gpu(0);
+  Pool pool;
+  for (const bool registered_again : {false, true}) {
+    PinnedRange range = pool.pin(at(0), 8_MiB);
+    must(cuda().cuMemHostUnregister(at(0)));
+    if (registered_again) must(cuda().cuMemHostRegister(at(0), 8_MiB, driver::kPortableAndMapped));
+    range.unpin();
+    EXPECT_EQ(is_registered_with_the_driver(at(0)), registered_again) << "that pin is not ours";
+    EXPECT_EQ(pool.stats().unreleased_bytes, 0);
+    pool.allocate(16_MiB).release();
+    EXPECT_EQ(pool.trim(), 16_MiB);
+  }
+  must(cuda().cuMemHostUnregister(at(0)));
+}
+
+TEST_F(PinnedRanges, ThousandsAreOnTheBooksAndEndInAnyOrder) {
+  constexpr std::size_t kRanges = 2000;
+  Pool pool({.backing = Backing::pageable});
+  std::vector<PinnedRange> ranges(kRanges);
+  const std::size_t stride = os::page_size();
+  if (kRanges * stride > 32_MiB) GTEST_SKIP() << "the pages are too large";
+  for (std::size_t index = 0; index < kRanges; ++index) {
+    ranges[index * 7 % kRanges] = pool.pin(at(index * stride), 100);
+  }
+  EXPECT_EQ(published().stats.reserved_bytes, kRanges * stride) << "totals are never late";
+  pool.publish();
+  EXPECT_EQ(published().slabs.size(), kRanges);
+  ranges.clear();
+  EXPECT_EQ(published().stats.reserved_bytes, 0);
+}
+
 }  // namespace
 }  // namespace pinledger::test

@@ -55,7 +55,7 @@ TEST_F(Sampling, AThreadThatWasHeldBackIsSampledInFullOnceItSlowsDown) {
   for (int round = 0; round < 200000; ++round) pool.allocate(32_MiB).release();
   const Tag late = pool.tag("late");
   EXPECT_TRUE(eventually([&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // this is the slow pace
     const Buffer buffer = pool.allocate(32_MiB, late);
     pool.publish();
     return estimate_for(published(), late) == 32_MiB;

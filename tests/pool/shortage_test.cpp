@@ -12,9 +12,12 @@ using testing::StartsWith;
 using Shortage = AnyDriverTest;
 using SimulatedShortage = SimulatedTest;
 
+/// More reads of the clock than an allocation makes unless it waits.
+constexpr std::uint64_t kManyPolls = 50;
+
 TEST_F(Shortage, AFastProducerWaitsForPendingBlocksWithinTheBudget) {
   select_gpu(0);
-  Pool pool({.budget = 16_MiB, .wait_timeout = kNever});
+  Pool pool = pool_on_system({.budget = 16_MiB, .wait_timeout = kNever});
   const OwnStream stream;
   const Kernel kernel(stream);
   std::atomic<int> produced{0};
@@ -22,7 +25,8 @@ TEST_F(Shortage, AFastProducerWaitsForPendingBlocksWithinTheBudget) {
     for (; produced < 100; ++produced) pool.allocate(1_MiB).release(stream);
   });
   EXPECT_TRUE(eventually([&] { return produced == 16; }));
-  std::this_thread::sleep_for(milliseconds(50));
+  const std::uint64_t polls = clock_reads_of_the_program();
+  EXPECT_TRUE(eventually([&] { return clock_reads_of_the_program() > polls + kManyPolls; }));
   EXPECT_EQ(produced, 16);
   kernel.end();
   producer.join();
@@ -168,14 +172,15 @@ TEST_F(SimulatedShortage, TryAllocateDoesNotQueueBehindAnUnpinThatWaitsForAKerne
 
 TEST_F(SimulatedShortage, AnAllocationWaitsForBlocksWhoseWorkAnotherThreadIsWaitingFor) {
   select_gpu(0);
-  Pool pool({.budget = 32_MiB, .wait_timeout = kNever});
+  Pool pool = pool_on_system({.budget = 32_MiB, .wait_timeout = kNever});
   void* block = pool.allocate(32_MiB).detach();
   const OwnStream stream;
   const Kernel kernel(stream);
   const std::jthread freeing([&] { pinledger_free_after_all_work(pool.handle(), block); });
   EXPECT_TRUE(eventually([] { return counts().waits_for_work > 0; }));
+  const std::uint64_t polls = clock_reads_of_the_program();
   const std::jthread allocating([&] { EXPECT_EQ(allocation_error(pool, 1_MiB), "no error"); });
-  std::this_thread::sleep_for(milliseconds(50));
+  EXPECT_TRUE(eventually([&] { return clock_reads_of_the_program() > polls + kManyPolls; }));
   kernel.end();
 }
 

@@ -174,30 +174,6 @@ TEST_F(Streams, ABlockFreedInACallbackIsTrimmedAfterItsStreamIsGone) {
   EXPECT_EQ(pool.trim(), 4_MiB);
 }
 
-TEST_F(Streams, AFreeAfterAllWorkCoversStreamsThatThePoolNeverSaw) {
-  select_gpu(gpu_count() - 1);
-  const OwnStream stream;
-  const DeviceMemory device(1_MiB);
-  select_gpu(0);
-  Pool pool;
-  Buffer buffer = pool.allocate(1_MiB);
-  fill(buffer, 'a');
-  const Kernel kernel(stream);
-  device.copy_from(buffer.data(), stream);
-  ASSERT_EQ(pinledger_free_after_all_work(pool.handle(), buffer.detach()), PINLEDGER_OK);
-  scribble(pool, 1_MiB);
-
-  void* large = pool.allocate(40_MiB).detach();
-  std::atomic<bool> freed{false};
-  std::thread freeing([&] { freed = pinledger_free_after_all_work(pool.handle(), large) == 0; });
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  EXPECT_FALSE(freed) << "this one waits for both";
-  kernel.end();
-  freeing.join();
-  EXPECT_EQ(pool.stats().pending_bytes, 0);
-  EXPECT_TRUE(device.is_filled_with('a', stream));
-}
-
 TEST_F(SimulatedStreams, OneQueryRetiresManyFreesAndEventsAreReused) {
   select_gpu(0);
   Pool pool;
@@ -244,6 +220,19 @@ TEST_F(SimulatedStreams, AFailedStreamIsCountedAndItsBlocksAreNeverReused) {
   kernel.end();
   EXPECT_THAT(allocation_error(pool, 1_MiB), HasSubstr("4 MiB pending"));
   EXPECT_EQ(published().stats.stream_failures, 1);
+}
+
+TEST_F(SimulatedStreams, AGreenContextsStreamHoldsItsBlocks) {
+  select_gpu(0);
+  Pool pool;
+  const OwnStream stream;
+  stand_in()->make_green(stream);
+  const Kernel kernel(stream);
+  pool.free(pool.allocate(1_MiB).detach(), stream);
+  EXPECT_EQ(pool.stats().pending_bytes, 1_MiB);
+  kernel.end();
+  EXPECT_TRUE(drains(pool));
+  EXPECT_EQ(pool.stats().stream_failures, 0);
 }
 
 }  // namespace

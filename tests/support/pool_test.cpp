@@ -1,5 +1,8 @@
 #include "support/pool_test.hpp"
 
+#include <sys/prctl.h>
+
+#include "api/options.hpp"
 #include "api/registry.hpp"
 #include "ledger/reader.hpp"
 #include "os/procfs.hpp"
@@ -23,11 +26,29 @@ ledger::Books AnyDriverTest::published() const {
   return std::get<ledger::Reader>(ledger::Reader::open(paths.at(0))).read().value();
 }
 
-Pool AnyDriverTest::pool_on_system(const Options& options) {
-  system_.now = [clock = clock_ms_] {
-    return os::Clock::time_point(std::chrono::milliseconds(*clock));
+Pool AnyDriverTest::open_on_system(const pinledger::Settings& settings) {
+  system_.now = [clock = clock_] {
+    std::array<char, 16> name{};
+    ::prctl(PR_GET_NAME, name.data());
+    const std::string_view thread = name.data();
+    if (thread == "pinledger-chore") ++clock->chore_reads;
+    if (!thread.starts_with("pinledger-")) ++clock->program_reads;
+    return os::Clock::time_point(std::chrono::milliseconds(clock->milliseconds));
   };
-  return detail::Core::wrap(detail::open_pool({options}, system_));
+  return detail::Core::wrap(detail::open_pool(settings, system_));
+}
+
+Pool AnyDriverTest::pool_on_system(const Options& options) { return open_on_system({options}); }
+
+Pool AnyDriverTest::pool_on_system_from(std::string_view options) {
+  return open_on_system(detail::parse_settings(options));
+}
+
+void AnyDriverTest::wait_for_chores() const {
+  constexpr std::uint64_t kMostReadsInARound = 2;
+  const std::uint64_t before = clock_reads_of_the_chores();
+  ASSERT_TRUE(
+      eventually([&] { return clock_reads_of_the_chores() > before + 2 * kMostReadsInARound; }));
 }
 
 std::string error_of(const std::function<void()>& call) {

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 
+#include "base/settings.hpp"
 #include "ledger/books.hpp"
 #include "os/system.hpp"
 #include "pinledger/pinledger.hpp"
@@ -32,7 +33,16 @@ class AnyDriverTest : public testing::Test {
   [[nodiscard]] ledger::Books published() const;
   /// A pool that reads `system_`, whose clock runs with pass().
   [[nodiscard]] Pool pool_on_system(const Options& options);
-  void pass(std::chrono::milliseconds time) { *clock_ms_ += time.count(); }
+  void pass(std::chrono::milliseconds time) { clock_->milliseconds += time.count(); }
+  /// The same, with options as text.
+  [[nodiscard]] Pool pool_on_system_from(std::string_view options);
+
+  /// How often such a pool has read its clock. A thread that waits for pending blocks does so again
+  /// and again, and the thread of the background chores a few times in each round.
+  [[nodiscard]] std::uint64_t clock_reads_of_the_program() const { return clock_->program_reads; }
+  [[nodiscard]] std::uint64_t clock_reads_of_the_chores() const { return clock_->chore_reads; }
+  /// Returns when a whole round of chores has run. That takes a pool with `release_after`.
+  void wait_for_chores() const;
 
   TempDir ledgers_;
   ScopedVariable ledger_folder_{"PINLEDGER_DIR", ledgers_.path()};
@@ -40,8 +50,14 @@ class AnyDriverTest : public testing::Test {
   os::System system_;
 
  private:
-  std::shared_ptr<std::atomic<std::int64_t>> clock_ms_ =
-      std::make_shared<std::atomic<std::int64_t>>(0);
+  struct Clock {
+    std::atomic<std::int64_t> milliseconds{0};
+    std::atomic<std::uint64_t> program_reads{0};
+    std::atomic<std::uint64_t> chore_reads{0};
+  };
+  Pool open_on_system(const pinledger::Settings& settings);
+
+  std::shared_ptr<Clock> clock_ = std::make_shared<Clock>();
 };
 
 /// Needs the stand-in. Such a suite has "Simulated" in its name, which keeps it from the GPU run.
