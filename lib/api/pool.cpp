@@ -78,6 +78,7 @@ void Pool::publish() { core_->publish(); }
 std::vector<TagStats> Pool::tags() const {
   std::vector<TagStats> tags;
   const ledger::Books books = core_->books();
+  tags.reserve(books.tags.size());
   for (const ledger::TagRow& tag : books.tags) {
     tags.push_back({std::string(tag.name.view()), tag.live_bytes, tag.live_blocks, tag.aged_bytes,
                     tag.long_lived != 0});

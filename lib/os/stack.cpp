@@ -97,13 +97,15 @@ std::span<Address> capture_stack(std::span<Address> out) noexcept {
   return out.first(out.size() - room.size());
 }
 
-std::optional<CodePlace> find_code(Address address) {
+std::optional<CodePlace> CodeFinder::find(Address address) {
   Search search{address};
   if (!find_module(search)) return std::nullopt;
-  std::array<char, PATH_MAX> path{};
-  const bool resolved = ::realpath(search.name, path.data()) != nullptr;
-  return CodePlace{resolved ? path.data() : search.name, std::string(search.build_id),
-                   address - search.base};
+  std::string& path = paths_[search.base];
+  if (path.empty()) {
+    std::array<char, PATH_MAX> resolved{};
+    path = ::realpath(search.name, resolved.data()) != nullptr ? resolved.data() : search.name;
+  }
+  return CodePlace{path, std::string(search.build_id), address - search.base};
 }
 
 }  // namespace pinledger::os

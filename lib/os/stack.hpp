@@ -1,6 +1,7 @@
 // The calling thread's stack, in a form that another process can turn into lines of source.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,7 +19,15 @@ struct CodePlace {
   Address offset = 0;    ///< the address as the file has it
 };
 
-/// Absent for generated code. Before glibc 2.35 it takes the dynamic loader's lock.
-std::optional<CodePlace> find_code(Address address);
+/// Resolves each module's path once, which takes a system call for each folder in it. Keep one for
+/// a single stack only, since a library can be unloaded.
+class CodeFinder {
+ public:
+  /// Absent for generated code. Before glibc 2.35 it takes the dynamic loader's lock.
+  std::optional<CodePlace> find(Address address);
+
+ private:
+  std::map<Address, std::string> paths_;
+};
 
 }  // namespace pinledger::os

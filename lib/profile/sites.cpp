@@ -6,9 +6,10 @@
 namespace pinledger::profile {
 
 void append_frames(Stack& stack, std::span<const Address> addresses) {
+  os::CodeFinder finder;
   bool outside = false;
   for (const Address address : addresses) {
-    auto place = os::find_code(address);
+    auto place = finder.find(address);
     if (!place) continue;
     outside = outside || !os::base_name(place->module).starts_with("libpinledger");
     if (!outside) continue;

@@ -8,7 +8,7 @@ namespace {
 
 Stack describe(std::span<const Address> addresses) {
   for (; !addresses.empty(); addresses = addresses.subspan(1)) {
-    const auto place = os::find_code(addresses.front());
+    const auto place = os::CodeFinder().find(addresses.front());
     const std::string_view module = place ? os::base_name(place->module) : std::string_view();
     if (module.starts_with("libpinledger.so")) return nullptr;
     if (place && !module.starts_with("libpinledger_watch") && !module.starts_with("libcupti") &&

@@ -121,7 +121,7 @@ TEST_F(SimulatedHostile, ADeadLedgerIsNotGivenToAProcessThatReusesItsPid) {
 
 TEST_F(SimulatedHostile, AModuleThatALedgerNamesIsReadOnlyIfTheProcessRunsIt) {
   std::array<Address, 1> room{};
-  const os::CodePlace place = os::find_code(os::capture_stack(room)[0]).value();
+  const os::CodePlace place = os::CodeFinder().find(os::capture_stack(room)[0]).value();
   std::filesystem::copy(place.module, ledgers_.path("secret"));
   ASSERT_EQ(::mkfifo(ledgers_.path("fifo").c_str(), 0600), 0);
   ledger::Books books;

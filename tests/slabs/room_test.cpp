@@ -276,7 +276,7 @@ TEST_F(RangeNeed, HugetlbPagesTakeNoRoomThoughUntouched) {
 }
 
 TEST_F(RangeNeed, AHugetlbMemfdIsToldFromAnOrdinaryOne) {
-  for (const unsigned flags : {0U, unsigned{MFD_HUGETLB}}) {
+  for (const unsigned flags : {0U, MFD_HUGETLB}) {
     const os::File file(::memfd_create("kv", flags));
     if (!file) GTEST_SKIP() << "the kernel has no hugetlb pages";
     void* memory =
