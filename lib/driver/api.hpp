@@ -12,7 +12,6 @@ struct CUstream_st;
 struct CUevent_st;
 struct CUgraph_st;
 struct CUuserObject_st;
-struct CUmod_st;
 // NOLINTEND(readability-identifier-naming)
 
 namespace pinledger::driver {
@@ -23,13 +22,13 @@ using Stream = CUstream_st*;
 using Event = CUevent_st*;
 using Graph = CUgraph_st*;
 using UserObject = CUuserObject_st*;
-using Module = CUmod_st*;
 using Id = unsigned long long;
 using DeviceAddress = unsigned long long;
 using MemoryHandle = unsigned long long;
 
 inline constexpr int kApiVersion = 12000;
 inline constexpr int kGreenStreamsVersion = 12050;
+inline constexpr int kContextEventsVersion = 12050;
 inline constexpr std::uint64_t kLegacyStreamSemantics = 1;
 
 inline constexpr Result kSuccess = 0;
@@ -99,8 +98,6 @@ struct MemoryAccess {
   X(cuCtxPushCurrent, (Context))                                                         \
   X(cuCtxPopCurrent, (Context*))                                                         \
   X(cuCtxSynchronize, ())                                                                \
-  X(cuModuleLoadData, (Module*, const void*))                                            \
-  X(cuModuleUnload, (Module))                                                            \
   X(cuPointerGetAttribute, (void*, int, DeviceAddress))                                  \
   X(cuThreadExchangeStreamCaptureMode, (int*))                                           \
   X(cuMemHostAlloc, (void**, std::size_t, unsigned))                                     \
@@ -126,6 +123,9 @@ struct MemoryAccess {
   X(cuEventDestroy, (Event))                                                             \
   X(cuEventRecord, (Event, Stream))                                                      \
   X(cuEventQuery, (Event))                                                               \
+  X(cuGraphCreate, (Graph*, unsigned))                                                   \
+  X(cuGraphDestroy, (Graph))                                                             \
+  X(cuGraphDebugDotPrint, (Graph, const char*, unsigned))                                \
   X(cuUserObjectCreate, (UserObject*, void*, void (*)(void*), unsigned, unsigned))       \
   X(cuUserObjectRelease, (UserObject, unsigned))                                         \
   X(cuGraphRetainUserObject, (Graph, UserObject, unsigned, unsigned))
@@ -139,6 +139,8 @@ struct Api {
   /// cuStreamGetCtx as of CUDA 12.5, which also gives the stream's green context. Null before.
   Result (*cuStreamGetCtx_v2)(Stream, Context*,
                               void**) = nullptr;  // NOLINT(readability-identifier-naming)
+  /// Null before CUDA 12.5.
+  Result (*cuCtxRecordEvent)(Context, Event) = nullptr;
 };
 
 }  // namespace pinledger::driver

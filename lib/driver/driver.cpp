@@ -31,6 +31,8 @@ class Library {
     // The driver refuses a version that is newer than itself.
     api_.cuStreamGetCtx_v2 = reinterpret_cast<decltype(api_.cuStreamGetCtx_v2)>(
         find("cuStreamGetCtx", kGreenStreamsVersion));
+    api_.cuCtxRecordEvent = reinterpret_cast<decltype(api_.cuCtxRecordEvent)>(
+        find("cuCtxRecordEvent", kContextEventsVersion));
   }
 
   [[nodiscard]] void* find(const char* name, int version = kApiVersion) const {

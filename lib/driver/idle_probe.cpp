@@ -1,9 +1,6 @@
-// The driver has no call that asks whether a GPU is idle. Its synchronising calls end graph
-// captures, and its frees freeze other threads while they wait. Unloading a module waits for all
-// queued work and does neither, so a thread of ours unloads one, and the caller times that thread.
+// An event that is recorded for a whole context passes when all the work before it has ended.
 #include "driver/idle_probe.hpp"
 
-#include <future>
 #include <thread>
 
 #include <pinledger/error.hpp>
@@ -13,94 +10,117 @@
 #include "base/log.hpp"
 #include "base/process_local.hpp"
 #include "base/text.hpp"
+#include "driver/graph_count.hpp"
 #include "driver/owner.hpp"
 #include "os/system.hpp"
-#include "os/worker.hpp"
+#include "os/workload.hpp"
 
 namespace pinledger::driver {
 namespace {
 
-constexpr const char* kEmptyKernel =
-    ".version 7.0\n.target sm_50\n.address_size 64\n.visible .entry pinledger_probe() { ret; }\n";
+/// The event of an idle GPU passes at once. During a longer wait, more work may have come.
+constexpr std::chrono::microseconds kLongestIdleLook{200};
 
-/// An unload takes 15 microseconds on an idle GPU. During a longer one, more work may have come.
-constexpr std::chrono::milliseconds kLongestIdleUnload{1};
+/// One event for each active GPU. There is one look at a time in the process, so that a GPU which
+/// stays busy does not pile them up.
+class Look {
+ public:
+  enum class Answer { idle, busy, unsafe_to_look };
 
-struct Probe {
-  os::Clock::time_point started;
-  std::shared_future<os::Clock::duration> waited;
+  /// Only a look that this very call started can answer `idle`.
+  Answer poll(const Api& calls, const IdleWait& wait) {
+    // The holder may be frozen by an unpin, which means that the GPU is busy.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return Answer::busy;
+    const auto drop_passed = [&] {
+      std::erase_if(events_, [&](const ContextEvent& event) { return has_passed(calls, event); });
+      return events_.empty();
+    };
+    if (!drop_passed()) return Answer::busy;
+    if (!wait.is_last_resort && may_have_made_a_graph(calls)) return Answer::unsafe_to_look;
+    start(calls);
+    const os::Clock::time_point recorded = os::Clock::now();
+    while (!drop_passed()) {
+      if (os::Clock::now() >= recorded + kLongestIdleLook) return Answer::busy;
+    }
+    return Answer::idle;
+  }
+
+  [[nodiscard]] os::Clock::time_point started() const { return started_; }
+
+ private:
+  struct ContextEvent {
+    ContextRef context;
+    Event event = nullptr;
+  };
+
+  void start(const Api& calls) {
+    started_ = os::Clock::now();
+    const std::vector<int> devices = active_devices();
+    events_.reserve(devices.size());
+    for (const int device : devices) {
+      ContextRef context;
+      check(calls.cuDevicePrimaryCtxRetain(&context.handle, device), "cuDevicePrimaryCtxRetain");
+      const Cleanup release([&] { calls.cuDevicePrimaryCtxRelease(device); });
+      check(calls.cuCtxGetId(context.handle, &context.id), "cuCtxGetId");
+      const CurrentContext current(calls, context.handle);
+      Event event = nullptr;
+      check(calls.cuEventCreate(&event, kEventWithoutTiming), "cuEventCreate");
+      events_.push_back({context, event});
+      check(calls.cuCtxRecordEvent(context.handle, event), "cuCtxRecordEvent");
+    }
+  }
+
+  /// Destroys the event if so. A context that is gone or has failed runs nothing more.
+  static bool has_passed(const Api& calls, const ContextEvent& event) {
+    if (event.context.state(calls) != ContextState::intact) return true;
+    if (calls.cuEventQuery(event.event) == kNotReady) return false;
+    calls.cuEventDestroy(event.event);
+    return true;
+  }
+
+  std::mutex mutex_;
+  std::vector<ContextEvent> events_;
+  std::atomic<os::Clock::time_point> started_;
 };
 
-struct Probes {
-  std::mutex mutex;
-  Probe latest;
-  std::atomic<bool> warned{false};
+struct ProbeWarning {
+  std::atomic<bool> given{false};
 };
 
 thread_local bool last_call_saw_work = false;
 
-os::Clock::duration time_an_unload(const Api& calls, int device) {
-  Context context = nullptr;
-  check(calls.cuDevicePrimaryCtxRetain(&context, device), "cuDevicePrimaryCtxRetain");
-  const Cleanup release([&] { calls.cuDevicePrimaryCtxRelease(device); });
-  const CurrentContext current(calls, context);
-  Module module = nullptr;
-  check(calls.cuModuleLoadData(&module, kEmptyKernel), "cuModuleLoadData");
-  const os::Clock::time_point start = os::Clock::now();
-  check(calls.cuModuleUnload(module), "cuModuleUnload");
-  return os::Clock::now() - start;
-}
-
-os::Clock::duration time_every_gpu() {
-  const Api& calls = api();
-  const RelaxedCapture relaxed(calls);
-  os::Clock::duration total{};
-  for (const int device : active_devices()) total += time_an_unload(calls, device);
-  return total;
-}
-
-/// The probe that is still running, or else a new one.
-Probe running_probe() {
-  auto& probes = process_local<Probes>();
-  const std::lock_guard lock(probes.mutex);
-  const auto& waited = probes.latest.waited;
-  if (!waited.valid() || waited.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
-    std::packaged_task<os::Clock::duration()> task(time_every_gpu);
-    Probe probe{os::Clock::now(), task.get_future()};
-    const os::SignalsBlocked blocked;
-    std::thread(std::move(task)).detach();  // it may wait for as long as the program's kernels do
-    probes.latest = std::move(probe);
-  }
-  return probes.latest;
-}
-
-void warn_once(std::string_view cause) {
-  if (process_local<Probes>().warned.exchange(true)) return;
-  warn(concat("can't tell whether the GPU is idle, so allocations release no slab: ", cause,
-              ". Call trim() when it is idle, or set on_busy_gpu=wait"));
-}
-
-bool probe_until_idle(std::chrono::milliseconds timeout) {
+bool look_until_idle(const Api& calls, const IdleWait& wait) {
+  constexpr std::chrono::microseconds kPause{50};
   let_other_threads_run();  // or the work that they are about to queue would be missed
+  Look& look = process_local<Look>();
   const os::Clock::time_point start = os::Clock::now();
   while (true) {
-    const Probe probe = running_probe();
-    const auto deadline =
-        timeout == kNever ? os::Clock::time_point::max() : std::min(start, probe.started) + timeout;
-    if (probe.waited.wait_until(deadline) != std::future_status::ready) return false;
-    if (probe.waited.get() <= kLongestIdleUnload) return true;
-    if (timeout != kNever && os::Clock::now() >= start + timeout) return false;
+    const Look::Answer answer = look.poll(calls, wait);
+    if (answer != Look::Answer::busy) return answer == Look::Answer::idle;
+    last_call_saw_work = wait.timeout != kNever &&
+                         os::Clock::now() >= std::min(start, look.started()) + wait.timeout;
+    if (last_call_saw_work) return false;
+    std::this_thread::sleep_for(kPause);
   }
 }
 
 }  // namespace
 
-bool gpus_become_idle(std::chrono::milliseconds timeout) try {
+bool gpus_become_idle(IdleWait wait) try {
   last_call_saw_work = false;
-  last_call_saw_work = !probe_until_idle(timeout);
-  return !last_call_saw_work;
-} catch (const std::runtime_error& error) {
-  warn_once(error.what());
+  const Api& calls = api();
+  if (calls.cuCtxRecordEvent == nullptr) return wait.is_last_resort;
+  if (!wait.even_with_peers && (os::is_one_of_several_ranks() || active_devices().size() > 1)) {
+    return false;
+  }
+  const RelaxedCapture relaxed(calls);
+  return look_until_idle(calls, wait);
+} catch (const Error& error) {
+  if (!process_local<ProbeWarning>().given.exchange(true)) {
+    warn(concat("can't tell whether the GPU is idle, so an allocation released no slab: ",
+                error.what(), ". Call trim() when it is idle, or set on_busy_gpu=wait"));
+  }
   return false;
 }
 

@@ -1,6 +1,7 @@
 #include "os/workload.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "base/text.hpp"
 
@@ -72,6 +73,16 @@ Workload find_workload(const Procfs& procfs, Pid pid, const std::string& process
     workload.name = process_name;
   }
   return workload;
+}
+
+bool is_one_of_several_ranks() {
+  for (const char* name :
+       {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const char* ranks = ::secure_getenv(name);
+    if (ranks != nullptr && parse_number(ranks) > 1U) return true;
+  }
+  // A program that spawns its own ranks sets only this, for torch.distributed.
+  return ::secure_getenv("WORLD_SIZE") == nullptr && ::secure_getenv("MASTER_ADDR") != nullptr;
 }
 
 }  // namespace pinledger::os

@@ -20,4 +20,7 @@ struct Workload {
 Workload find_workload(const Procfs& procfs, Pid pid, const std::string& process_name,
                        std::string_view membership);
 
+/// Whether torchrun, MPI or Slurm started this process beside others. It reads the environment.
+bool is_one_of_several_ranks();
+
 }  // namespace pinledger::os

@@ -69,7 +69,10 @@ void MemoryFinder::limit_deferred_waits() {
   // Programs whose kernels wait for later launches are told to set either of these.
   const bool must_not_wait =
       settings_.on_busy_gpu == OnBusyGpu::grow || settings_.max_spare == kUnlimited;
-  if (must_not_wait && !driver::gpus_become_idle(driver::kShortWaitForIdle)) return;
+  // A program that never counts as idle must not fill its whole budget with such blocks.
+  const bool is_last_resort = streams_.deferred_waits().bytes() > 8 * kMostDeferredBytes;
+  const driver::IdleWait wait{.even_with_peers = true, .is_last_resort = is_last_resort};
+  if (must_not_wait && !driver::gpus_become_idle(wait)) return;
   streams_.deferred_waits().settle();
 }
 
@@ -77,7 +80,7 @@ void MemoryFinder::limit_deferred_waits() {
 bool MemoryFinder::settle_deferred_waits() {
   if (streams_.deferred_waits().bytes() == 0 || driver::in_host_callback()) return false;
   if (settings_.on_busy_gpu == OnBusyGpu::grow &&
-      !driver::gpus_become_idle(settings_.wait_timeout)) {
+      !driver::gpus_become_idle(driver::IdleWait::last_resort(settings_.wait_timeout))) {
     return false;
   }
   streams_.deferred_waits().settle();

@@ -2,7 +2,6 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "driver/idle_probe.hpp"
 #include "slabs/recheck.hpp"
 
 namespace pinledger::slabs {
@@ -35,14 +34,13 @@ std::size_t Releaser::release_all() {
   return release_chosen({.eligible = any_slab, .keep = keeping(0), .even_if_inherited = true});
 }
 
-std::optional<std::chrono::milliseconds> Releaser::unless_waiting_is_allowed(
-    std::chrono::milliseconds timeout) const {
-  return settings_.on_busy_gpu == OnBusyGpu::grow ? std::optional(timeout) : std::nullopt;
+std::optional<driver::IdleWait> Releaser::unless_waiting_is_allowed(driver::IdleWait wait) const {
+  return settings_.on_busy_gpu == OnBusyGpu::grow ? std::optional(wait) : std::nullopt;
 }
 
 Releaser::Choice Releaser::spare_choice(std::size_t incoming_bytes) const {
   return {is_spare, keeping(settings_.max_spare), minus_or_zero(floor_, incoming_bytes),
-          unless_waiting_is_allowed(driver::kShortWaitForIdle)};
+          unless_waiting_is_allowed({})};
 }
 
 std::size_t Releaser::release_excess_spare(std::size_t incoming_bytes) {
@@ -66,7 +64,8 @@ std::size_t Releaser::release_for(const Shortage& shortage) {
     return lacking <= empty_bytes ? empty_bytes - lacking : kUnlimited;
   };
   return release_past_floor(
-      {useless, all_but_the_lack, 0, unless_waiting_is_allowed(settings_.wait_timeout)});
+      {useless, all_but_the_lack, 0,
+       unless_waiting_is_allowed(driver::IdleWait::last_resort(settings_.wait_timeout))});
 }
 
 std::size_t Releaser::release_idle(heap::Heap& heap) {
@@ -83,7 +82,7 @@ std::size_t Releaser::release_idle(heap::Heap& heap) {
            now - known->second >= settings_.release_after.value_or(kNever);
   };
   return release_chosen(
-      {overdue, keeping(0), floor_, unless_waiting_is_allowed(driver::kShortWaitForIdle)});
+      {overdue, keeping(0), floor_, unless_waiting_is_allowed({.even_with_peers = true})});
 }
 
 void Releaser::keep(const Reservation& reservation) {
@@ -133,8 +132,8 @@ std::size_t Releaser::release_chosen(const Choice& choice) {
   for (const SlabInfo& slab : choose(choice)) {
     if (search_for_child(table_, slab, children) && !choice.even_if_inherited) continue;
     // Before each slab, since other threads run between two releases.
-    if (choice.idle_timeout && slab.slab.kind->traits.release_waits &&
-        !driver::gpus_become_idle(*choice.idle_timeout)) {
+    if (choice.idle_wait && slab.slab.kind->traits.release_waits &&
+        !driver::gpus_become_idle(*choice.idle_wait)) {
       break;
     }
     if (const auto leaving = table_.begin_release(slab.id)) released += release(*leaving);

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "base/settings.hpp"
+#include "driver/idle_probe.hpp"
 #include "slabs/generations.hpp"
 #include "slabs/reservation.hpp"
 
@@ -59,14 +60,13 @@ class Releaser {
     /// The slabs that stay, empty or not, must add up to this.
     std::size_t floor = 0;
     /// If set, a slab whose release waits for the GPU goes only if that is idle within this time.
-    std::optional<std::chrono::milliseconds>
-        idle_timeout{};  // NOLINT(readability-redundant-member-init)
+    std::optional<driver::IdleWait> idle_wait{};  // NOLINT(readability-redundant-member-init)
     bool even_if_inherited = false;
   };
 
   [[nodiscard]] Choice spare_choice(std::size_t incoming_bytes) const;
-  [[nodiscard]] std::optional<std::chrono::milliseconds> unless_waiting_is_allowed(
-      std::chrono::milliseconds timeout) const;
+  [[nodiscard]] std::optional<driver::IdleWait> unless_waiting_is_allowed(
+      driver::IdleWait wait) const;
   [[nodiscard]] std::vector<SlabInfo> choose(const Choice& choice) const;
   [[nodiscard]] std::unique_lock<std::mutex> wait_for_turn();
   std::size_t release_chosen(const Choice& choice);

@@ -1,6 +1,7 @@
 // A release waits for running kernels. With on_busy_gpu=grow, an allocation must not, since the
 // kernel may be a receive that waits for what the program launches next. A Kernel runs until the
-// test ends it, so such a wait would hang the test.
+// test ends it, so such a wait would hang the test. Each test needs a process of its own, as CTest
+// gives it, since a graph or a GPU that another test has used changes what the pool does.
 #include <pinledger/drop_in_pool.hpp>
 
 #include "support/pool_test.hpp"
@@ -21,10 +22,7 @@ TEST_F(BusyGpu, TheDropInPoolKeepsItsSpareSlabsUntilTheGpuIsIdle) {
 
   receive.end();
   stream.synchronize();
-  // On a crowded machine, one look at the GPU can take so long that it seems busy.
-  for (std::size_t bytes = 300_MiB; bytes < 2_GiB && pool.stats().unpins == 0; bytes += bytes / 2) {
-    pool.allocate(bytes).release();
-  }
+  pool.allocate(300_MiB).release();
   EXPECT_GT(pool.stats().unpins, 0);
   pool.trim();
 }
@@ -54,12 +52,35 @@ TEST_F(BusyGpu, BlocksFreedInCallbacksDoNotMakeAnAllocationWait) {
   EXPECT_EQ(pool.stats().pending_bytes, 150_MiB);
 }
 
+TEST_F(BusyGpu, ARankOfALargerJobReleasesOnlyWhatItNeedsForItsBudget) {
+  select_gpu(0);
+  for (const std::string ranks : {"1", "8"}) {
+    const ScopedVariable world("WORLD_SIZE", ranks);
+    Pool pool = Pool::from_string("on_busy_gpu=grow,budget=400M");
+    pool.allocate(70_MiB).release();
+    pool.allocate(150_MiB).release();
+    EXPECT_EQ(pool.stats().unpins, ranks == "1" ? 1 : 0);
+    EXPECT_EQ(allocation_error(pool, 350_MiB), "no error");
+  }
+}
+
+TEST_F(BusyGpu, AProgramWithGraphsStillGetsItsWholeBudget) {
+  select_gpu(0);
+  Pool pool = Pool::from_string("on_busy_gpu=grow,budget=200M");
+  const OwnStream stream;
+  const CapturedGraph graph(stream, [] {});
+  pool.allocate(100_MiB).release();
+  EXPECT_EQ(allocation_error(pool, 150_MiB), "no error");
+}
+
 TEST_F(BusyGpu, LookingAtItHarmsNoCapture) {
   select_gpu(0);
   Pool pool = Pool::from_string("on_busy_gpu=grow");
   const OwnStream stream;
   const DeviceMemory device(1_MiB);
+  pool.allocate(40_MiB).release();
   pool.allocate(70_MiB).release();
+  EXPECT_EQ(pool.stats().unpins, 1) << "it has looked before";
   Buffer source;
   const CapturedGraph graph(stream, [&] {
     source = pool.allocate(150_MiB);

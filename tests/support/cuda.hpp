@@ -24,7 +24,6 @@ using driver::Result;
   X(cuStreamEndCapture, (driver::Stream, driver::Graph*))                       \
   X(cuGraphInstantiateWithFlags, (driver::Graph*, driver::Graph, driver::Id))   \
   X(cuGraphLaunch, (driver::Graph, driver::Stream))                             \
-  X(cuGraphDestroy, (driver::Graph))                                            \
   X(cuGraphExecDestroy, (driver::Graph))
 
 struct Cuda : driver::Api {

@@ -27,6 +27,7 @@ struct CUuserObject_st {
 };
 
 struct CUgraph_st {
+  unsigned long long number = 0;
   std::vector<std::function<void()>> work;
   std::vector<std::shared_ptr<void>> user_objects;
 };
@@ -53,8 +54,6 @@ struct CUstream_st {
   std::uint64_t capture_id = 0;
   std::unique_ptr<CUgraph_st> graph;
 };
-
-struct CUmod_st {};
 
 struct CUevent_st {
   CUctx_st* context = nullptr;

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 #include "base/range.hpp"
@@ -134,36 +135,58 @@ TEST_DRIVER_CALL(cuStreamGetCtx, Stream handle, Context* out) {
   return green != nullptr ? kNotSupported : result;
 }
 
-Result wait_for_current_context(Lock& lock) {
+/// For a call on a whole context, which no capture in it survives, whatever the thread's mode.
+Result end_captures_in(Context context) {
   Result result = kSuccess;
-  if (Context context = current_context(result)) {
-    wait_for_work(lock, [&](const CUstream_st& stream) { return stream.context == context; });
-  }
-  return result;
-}
-
-/// It ends every capture in the context, whatever the thread's mode.
-Result synchronize_context(Lock& lock) {
-  ++state().counts.synchronizations;
-  Result result = kSuccess;
-  Context context = current_context(result);
   for (CUstream_st& stream : state().streams) {
     if (stream.context != context || stream.capture_status != kCapturing) continue;
     stream.capture_status = kCaptureFailed;
     result = kCaptureUnsupported;
   }
-  return result == kSuccess ? wait_for_current_context(lock) : result;
+  return result;
+}
+
+Result synchronize_context(Lock& lock) {
+  ++state().counts.synchronizations;
+  Result result = kSuccess;
+  Context context = current_context(result);
+  if (context == nullptr || (result = end_captures_in(context)) != kSuccess) return result;
+  wait_for_work(lock, [&](const CUstream_st& stream) { return stream.context == context; });
+  return kSuccess;
 }
 [[maybe_unused]] const bool kSynchronizeListed =
     Call<synchronize_context>::list("cuCtxSynchronize");
 
-TEST_DRIVER_CALL(cuModuleLoadData, Module* out, const void* /*image*/) {
-  static CUmod_st module;
-  *out = &module;
-  return unsafe_during_capture();
+TEST_DRIVER_CALL(cuCtxRecordEvent, Context context, Event event) {
+  if (const Result result = end_captures_in(context); result != kSuccess) return result;
+  CUstream_st*& waiting = state().default_streams[{context->id, UINT64_MAX}];
+  if (waiting == nullptr) waiting = &new_stream(context, false);
+  for (CUstream_st& other : state().streams) {
+    if (other.context != context || &other == waiting || other.steps.empty()) continue;
+    push(*waiting, {[&other, until = other.queued] { return other.finished >= until; }, {}});
+  }
+  find(event).stream = waiting;
+  event->position = waiting->queued;
+  return kSuccess;
 }
 
-TEST_DRIVER_CALL(cuModuleUnload, Module /*module*/) { return wait_for_current_context(lock); }
+/// Graphs are numbered for the life of the process, which a restart of the stand-in does not end.
+std::unique_ptr<CUgraph_st> new_graph() {
+  static Id last_number = 0;
+  auto graph = std::make_unique<CUgraph_st>();
+  graph->number = ++last_number;
+  return graph;
+}
+
+TEST_DRIVER_CALL(cuGraphCreate, Graph* out, unsigned /*flags*/) {
+  *out = new_graph().release();
+  return kSuccess;
+}
+
+TEST_DRIVER_CALL(cuGraphDebugDotPrint, Graph graph, const char* path, unsigned /*flags*/) {
+  std::ofstream(path) << "digraph dot {\nlabel=\"graph_" << graph->number << "\"\n}\n";
+  return kSuccess;
+}
 
 TEST_DRIVER_CALL(cuStreamSynchronize, Stream handle) {
   Result result = kSuccess;
@@ -259,7 +282,7 @@ TEST_DRIVER_CALL(cuStreamBeginCapture, Stream handle, int /*mode*/) {
   if (stream == nullptr) return result;
   stream->capture_status = kCapturing;
   stream->capture_id = ++state().last_id;
-  stream->graph = std::make_unique<CUgraph_st>();
+  stream->graph = new_graph();
   return kSuccess;
 }
 
