@@ -166,6 +166,34 @@ def offload() -> Figures:
     }
 
 
+def optimizer_offload() -> Figures:
+    """The loop asks for blocks while the copies from the last ones are still queued."""
+    model = torch.nn.Sequential(*(torch.nn.Linear(3072, 3072, device="cuda") for _ in range(10)))
+    optimizer = torch.optim.AdamW(model.parameters())
+    batch = torch.randn(2048, 3072, device="cuda")
+
+    def move_state(device: str) -> None:
+        for state in optimizer.state.values():
+            for name in ("exp_avg", "exp_avg_sq"):
+                state[name] = state[name].to(device, non_blocking=True)
+
+    pinned, times = PinnedBytes(), []
+    for _ in range(8):
+        start = time.perf_counter()
+        model(batch).sum().backward()
+        move_state("cuda")
+        optimizer.step()
+        optimizer.zero_grad()
+        move_state("cpu")
+        torch.cuda.synchronize()
+        times.append((time.perf_counter() - start) * 1e3)
+        pinned.look()
+    return {
+        "optimizer offload, a later step, ms": statistics.median(times[2:]),
+        "optimizer offload, peak pinned MiB": pinned.peak_mib,
+    }
+
+
 def cupy_uploads() -> Figures:
     source, sizes = numpy.ones(48 * MiB, "uint8"), random.Random(1)
     cupy.empty(source.size, "uint8")
@@ -180,7 +208,10 @@ def cupy_uploads() -> Figures:
     }
 
 
-WORKLOADS = {case.__name__: case for case in (data_loader, training, offload, cupy_uploads)}
+WORKLOADS = {
+    case.__name__: case
+    for case in (data_loader, training, offload, optimizer_offload, cupy_uploads)
+}
 CASES = [single_calls.__name__, *WORKLOADS]
 
 

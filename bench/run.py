@@ -11,9 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from make_trace import SHAPES
+
 HERE = Path(__file__).resolve().parent
 PARTS = ("calls", "traces", "scrape", "frameworks")
-SHAPES = ("weights", "loader", "serving", "phases")
 
 
 def python(*arguments: str) -> str:

@@ -40,7 +40,8 @@ double nanoseconds_per_step(int threads, MakeStep make_step) {
   return threads / sum_over_threads(threads, [&](int index, auto& together) {
            auto step = make_step(index);
            double steps_per_nanosecond = 0;
-           for (const auto length : {kWarmUp, kRun}) {
+           // A thread may spend a whole round in one pin.
+           for (const auto length : {kWarmUp, kWarmUp, kRun}) {
              together.arrive_and_wait();
              const auto start = std::chrono::steady_clock::now();
              std::chrono::nanoseconds passed{};
