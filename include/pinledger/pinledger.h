@@ -33,7 +33,9 @@ typedef struct pinledger_stats {
   uint64_t unreleased_bytes;    /* given back to the driver, yet still held by the kernel */
   uint64_t budget_bytes;        /* the most that reserved + unreleased may be */
   uint64_t peak_reserved_bytes; /* since the pool began, or since the peaks were reset */
-  uint64_t peak_live_bytes;     /* exact for one thread; within 256 KiB for each further one */
+  /* Exact for one thread. Each further one can put it off by 256 KiB, or by 64 MiB while it
+   * allocates and frees more than 50,000 times a second, and for a second after that. */
+  uint64_t peak_live_bytes;
   uint64_t live_blocks;
   uint64_t slabs;
   uint64_t allocations; /* this and all below count up for the life of the pool */

@@ -87,7 +87,7 @@ class PerThread : PerThreadBase {
 
   [[gnu::noinline]] T& adopt() {
     Node* node = head_.load(std::memory_order_acquire);
-    while (node != nullptr && node->claim->exchange(true)) node = node->next;
+    while (node != nullptr && (*node->claim || node->claim->exchange(true))) node = node->next;
     if (node == nullptr) {
       node = new Node;
       node->next = head_.load();

@@ -4,7 +4,7 @@
 
 #include "base/range.hpp"
 #include "base/relaxed.hpp"
-#include "heap/size_classes.hpp"
+#include "heap/bands.hpp"
 #include "heap/slot.hpp"
 
 namespace pinledger::heap {
@@ -14,7 +14,12 @@ namespace pinledger::heap {
 struct Cut {
   std::size_t bytes = 0;
   std::size_t alignment = kRangeUnit;
+  Band band = band_of(bytes);
 };
+
+constexpr Cut span_cut(std::size_t size_class) {
+  return {kSizeClasses[size_class].span_bytes, kGranule, kSpanBand};
+}
 
 constexpr std::uint32_t units_of(std::size_t bytes) {
   return static_cast<std::uint32_t>(bytes / kRangeUnit);
@@ -25,14 +30,15 @@ struct alignas(64) Extent {
   Slot slot;  ///< used by a large block
   Relaxed<Address> begin;
   Relaxed<std::uint32_t> units;
-  std::uint8_t arena = 0;   ///< its slab's, which changes only while that is empty
-  bool seen_empty = false;  ///< an empty slab that has not been used since the last survey
+  std::uint8_t arena = 0;       ///< its slab's, which changes only while that is empty
+  Band band = kUnused;          ///< its slab's
+  std::uint8_t seen_empty = 0;  ///< of an empty slab: the kinds of survey since it was last used
 
   Extent* before = nullptr;  ///< neighbours in the slab
   Extent* after = nullptr;
 
   Extent** link = nullptr;  ///< what points to this hole in its bin; null unless it is a hole
-  Extent* next = nullptr;
+  Extent* next = nullptr;   ///< in a bin, a thread's cache or the store
 
   [[nodiscard]] std::size_t bytes() const { return units * kRangeUnit; }
   [[nodiscard]] Range range() const { return {begin, bytes()}; }

@@ -22,7 +22,7 @@ struct Request {
 
   /// The extent that it needs: its own, or a span.
   [[nodiscard]] Cut cut() const {
-    if (is_small()) return {kSizeClasses[class_of(bytes, alignment)].span_bytes, kGranule};
+    if (is_small()) return span_cut(class_of(bytes, alignment));
     return {std::max(round_up(bytes, kRangeUnit), kGranule), std::max(alignment, kRangeUnit)};
   }
 };
@@ -59,7 +59,7 @@ struct Usage {
 };
 
 /// Hands out blocks from the slabs that it is given, and never touches their memory. Thread-safe.
-/// Only allocation and add_slab throw, and only std::bad_alloc.
+/// Its calls throw only std::bad_alloc.
 class Heap : public std::enable_shared_from_this<Heap> {
  public:
   /// With `poisons`, AddressSanitizer is told that all but what was asked for is out of bounds. A
@@ -70,7 +70,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
   void stop_poisoning() noexcept { poisons_ = false; }
   /// False unless the slab is empty.
   bool remove_slab(Range slab) noexcept;
-  /// Returns the block for `first` if that is large and fits.
+  /// Any block may be the first in it. Returns the block for `first` if that is large and fits.
   void* add_slab(Range slab, const Request* first = nullptr);
 
   /// For 1 to kLargestSmallBlock bytes. Null unless this thread has a block of that class.
@@ -83,11 +83,15 @@ class Heap : public std::enable_shared_from_this<Heap> {
     return begin_life(*cache, block, kSizeClasses[size_class].block_bytes, bytes, stamp);
   }
 
-  /// For more than kLargestSmallBlock bytes. Null if it needs another slab.
+  /// For more than kLargestSmallBlock bytes. Null if it needs another slab, or wants one.
   [[nodiscard]] void* allocate_large(std::size_t bytes, const Stamp& stamp);
 
   /// Null if it needs another slab.
-  [[nodiscard]] void* allocate(const Request& request);
+  [[nodiscard]] void* allocate(const Request& request, Reach reach = Reach::band);
+
+  /// The size of a slab that this thread wants for itself, because it spends its time in other
+  /// threads' arenas; otherwise 0. Each wish is told once, and need not be granted.
+  [[nodiscard]] std::size_t take_wish_for_slab() noexcept;
 
   /// The block that starts at `address`, if there is one. Takes any address at all.
   [[nodiscard]] Block find(Address address) const noexcept {
@@ -124,7 +128,7 @@ class Heap : public std::enable_shared_from_this<Heap> {
     const std::optional<BlockInfo> info = block.slot->end_life(BlockInfo());
     if (!info) [[unlikely]]
       return false;
-    cache->counters.count_free(span->block_bytes(), info->padding(), meter_);
+    count_free(*cache, span->block_bytes(), info->padding());
     if (poisons_ || !cache->try_lock_and_push(span->size_class(), block)) [[unlikely]]
       recycle_small(*cache, *span, block);
     return true;
@@ -134,11 +138,20 @@ class Heap : public std::enable_shared_from_this<Heap> {
   [[nodiscard]] bool make_pending(const Block& block) noexcept;
   void finish_pending(const Block& block) noexcept;
 
-  enum class Drain { all, idle_since_last_time };
+  enum class Drain {
+    all,
+    idle_since_last_time,
+    /// For a small block. A busy thread keeps its cache, which it would only fill again, unless far
+    /// more threads have one than can be running.
+    before_growth,
+  };
   void drain_caches(Drain which = Drain::all);
 
+  /// Call it now and then. It takes back what threads were allowed for being busy.
+  void calm_down();
+
   [[nodiscard]] Usage usage() noexcept;
-  void reset_peak() noexcept;
+  void reset_peak();
 
   /// Lets live bytes from elsewhere count towards the peak.
   void count_outside_bytes(std::int64_t change) noexcept;
@@ -171,21 +184,32 @@ class Heap : public std::enable_shared_from_this<Heap> {
   void* begin_life(ThreadCache& cache, FreeBlock block, std::size_t block_bytes, std::size_t bytes,
                    Stamp stamp) noexcept {
     block.slot->info.store(BlockInfo::live(block_bytes - bytes, stamp), std::memory_order_release);
-    cache.counters.count_allocation(block_bytes, block_bytes - bytes, meter_);
+    if (cache.counters.count_allocation(block_bytes, block_bytes - bytes)) [[unlikely]]
+      report(cache);
     if (poisons_) [[unlikely]]
       os::unpoison({block.address, bytes});
     return pointer_to(block.address);
   }
+  void count_free(ThreadCache& cache, std::size_t block_bytes, std::size_t padding) noexcept {
+    if (cache.counters.count_free(block_bytes, padding)) [[unlikely]]
+      report(cache);
+  }
+  void report(ThreadCache& cache) noexcept;
+  Extent* take_large(ThreadCache& cache, Cut cut, Reach reach);
   void* begin_large(ThreadCache& cache, Extent* extent, const Request& request) noexcept;
   bool try_free_large(ThreadCache& cache, Extent* extent, Address address) noexcept;
   void recycle_small(ThreadCache& cache, const Span& span, FreeBlock block) noexcept;
-  void recycle_large(Extent& extent) noexcept;
+  void recycle_large(ThreadCache& cache, Extent& extent) noexcept;
+  void return_to_arena(Extent& extent) noexcept;
   void recycle(ThreadCache& cache, const Block& block) noexcept;
 
   template <class Work>
   void with_cache(Work work) noexcept;
   template <class Visit>
   void for_each_cache(Visit visit);
+  template <class Choose, class Work>
+  void seize_caches(Choose choose, Work work);
+  void narrow_leeways();
 
   PerThread<ThreadCache> caches_;
   Relaxed<bool> poisons_;
@@ -193,7 +217,8 @@ class Heap : public std::enable_shared_from_this<Heap> {
   PeakMeter meter_;
   RangeAllocator ranges_;
   SpanLists spans_{ranges_, map_};
-  std::mutex drain_mutex_;
+  Depot depot_;
+  std::mutex seize_mutex_;
 
   // A free can't fail, so a thread that finds no memory for a cache borrows this one.
   std::mutex reserve_mutex_;

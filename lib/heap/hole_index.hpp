@@ -8,6 +8,11 @@
 
 namespace pinledger::heap {
 
+/// Either may be null.
+inline Extent* smaller(Extent* one, Extent* other) {
+  return one == nullptr || (other != nullptr && other->units < one->units) ? other : one;
+}
+
 /// Finds a hole by size in constant time: two-level segregated fit, with 32 bins to a doubling.
 /// Unlike the classic form it also looks in the request's own bin, so that a hole of exactly the
 /// right size is found.
@@ -37,14 +42,16 @@ class alignas(64) HoleIndex {
     if (columns == 0) rows_ = rows_ & ~(1U << row);
   }
 
+  [[nodiscard]] bool empty() const noexcept { return rows_ == 0; }
+
   /// A guess, for a thread that does not hold the lock.
   [[nodiscard]] bool may_have(Cut cut) const noexcept {
-    return first_bin_from(bin_of(units_of(cut.bytes))) < kBins;
+    return !empty() && first_bin_from(bin_of(units_of(cut.bytes))) < kBins;
   }
 
   /// The smallest that fits among the first `looks` holes of the lowest bin that has one.
   [[nodiscard]] Extent* find(Cut cut, std::size_t looks) const noexcept {
-    if (rows_ == 0) return nullptr;
+    if (empty()) return nullptr;
     const std::uint32_t units = units_of(cut.bytes);
     for (unsigned bin = first_bin_from(bin_of(units)); bin < kBins; bin = first_bin_from(bin + 1)) {
       Extent* best = nullptr;

@@ -22,6 +22,10 @@ inline constexpr std::size_t kGranule = std::size_t{1} << kGranuleBits;
 /// No slab is made larger than this, unless one block is. A pin freezes the GPU for its length.
 inline constexpr std::size_t kFullSlab = std::size_t{64} << 20U;
 
+/// Nor smaller than this, unless memory is short: the driver gives such a slab its own mapping, and
+/// the kernel's pin counter shows its release.
+inline constexpr std::size_t kSmallestSlab = std::size_t{4} << 20U;
+
 inline constexpr std::size_t kLargestSmallBlock = kGranule;
 inline constexpr std::size_t kLargestBlock = std::size_t{1} << 43U;
 inline constexpr std::size_t kMostBlocksInSpan = kGranule / kSmallestBlock;

@@ -26,11 +26,11 @@ SpanLists::~SpanLists() {
   }
 }
 
-std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out,
-                            RangeAllocator::ArenaChoice& choice) {
+std::size_t SpanLists::take(std::size_t size_class, std::span<FreeBlock> out, ArenaChoice& choice,
+                            Reach reach) {
   List& list = lists_[size_class];
   const std::lock_guard lock(list.lock);
-  if (list.with_room == nullptr) add_span(size_class, choice);
+  if (list.with_room == nullptr) add_span(size_class, choice, reach);
   if (list.with_room == nullptr) return 0;
   Span& span = *list.with_room;
   std::size_t count = 0;
@@ -58,7 +58,7 @@ void SpanLists::put(std::size_t size_class, std::span<const FreeBlock> blocks) n
   }
 }
 
-void SpanLists::add_span(std::size_t size_class, RangeAllocator::ArenaChoice& choice) {
+void SpanLists::add_span(std::size_t size_class, ArenaChoice& choice, Reach reach) {
   List& list = lists_[size_class];
   if (list.idle == nullptr) {
     Span* made = Span::make(size_class);
@@ -66,7 +66,7 @@ void SpanLists::add_span(std::size_t size_class, RangeAllocator::ArenaChoice& ch
     list.newest.store(made, std::memory_order_release);
     push(list.idle, *made);
   }
-  Extent* extent = ranges_.allocate({kSizeClasses[size_class].span_bytes, kGranule}, choice);
+  Extent* extent = ranges_.allocate(span_cut(size_class), choice, reach);
   if (extent == nullptr) return;
   Span& span = *list.idle;
   unlink(span);

@@ -20,8 +20,8 @@ class SpanLists {
 
   /// Fills the start of `out` from one span, so that threads seldom share a cache line of slots.
   /// Returns how many, or 0 if there is no room for a span. Throws std::bad_alloc.
-  std::size_t take(std::size_t size_class, std::span<FreeBlock> out,
-                   RangeAllocator::ArenaChoice& choice);
+  std::size_t take(std::size_t size_class, std::span<FreeBlock> out, ArenaChoice& choice,
+                   Reach reach);
   void put(std::size_t size_class, std::span<const FreeBlock> blocks) noexcept;
 
   [[nodiscard]] std::size_t free_bytes() const noexcept;
@@ -47,7 +47,7 @@ class SpanLists {
   };
 
   /// Does nothing if there is no room for one.
-  void add_span(std::size_t size_class, RangeAllocator::ArenaChoice& choice);
+  void add_span(std::size_t size_class, ArenaChoice& choice, Reach reach);
   void map_span(const Extent& extent, PageMap::Entry entry) noexcept;
 
   RangeAllocator& ranges_;

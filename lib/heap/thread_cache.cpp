@@ -40,24 +40,35 @@ void ThreadCache::widen(std::size_t size_class) noexcept {
   capacity_bytes_ += added_bytes;
 }
 
-bool ThreadCache::pop(std::size_t size_class, FreeBlock& out, SpanLists& lists) {
+Depot::Shelves& ThreadCache::shelves_in(Depot& depot) noexcept {
+  if (!shelves_) shelves_ = depot.assign_shelves();
+  return *shelves_;
+}
+
+bool ThreadCache::pop(std::size_t size_class, FreeBlock& out, Depot& depot, SpanLists& lists,
+                      Reach reach) {
   if (try_pop(size_class, out)) return true;
   widen(size_class);
   Bin& bin = bins_[size_class];
-  if (bin.capacity == 0) return lists.take(size_class, {&out, 1}, choice) == 1;
-  const std::size_t count = lists.take(size_class, {bin.blocks.get(), bin.capacity / 2}, choice);
-  std::reverse(bin.blocks.get(), bin.blocks.get() + count);  // lowest address first
+  const std::span<FreeBlock> room =
+      bin.capacity > 0 ? std::span(bin.blocks.get(), bin.capacity / 2) : std::span(&out, 1);
+  std::size_t count = depot.take(size_class, room, shelves_in(depot));
+  if (count == 0) count = lists.take(size_class, room, choice, reach);
+  if (bin.capacity == 0) return count == 1;
+  std::ranges::reverse(room.first(count));  // lowest address first
   bin.count = static_cast<std::uint32_t>(count);
   return try_pop(size_class, out);
 }
 
-void ThreadCache::push(std::size_t size_class, FreeBlock block, SpanLists& lists) noexcept {
+void ThreadCache::push(std::size_t size_class, FreeBlock block, Depot& depot,
+                       SpanLists& lists) noexcept {
   if (try_push(size_class, block)) return;
   widen(size_class);
   Bin& bin = bins_[size_class];
   if (bin.count == bin.capacity && bin.capacity > 0) {
     const std::uint32_t half = bin.capacity / 2;
-    lists.put(size_class, {bin.blocks.get(), half});
+    const std::span<const FreeBlock> older(bin.blocks.get(), half);
+    if (!depot.put(size_class, older, shelves_in(depot))) lists.put(size_class, older);
     std::copy(bin.blocks.get() + half, bin.blocks.get() + bin.capacity, bin.blocks.get());
     bin.count -= half;
   }
@@ -76,7 +87,7 @@ void ThreadCache::drain(SpanLists& lists) noexcept {
 }
 
 std::size_t ThreadCache::cached_bytes() const noexcept {
-  std::size_t bytes = 0;
+  std::size_t bytes = large.cached_bytes();
   for (std::size_t size_class = 0; size_class < kClassCount; ++size_class) {
     bytes += std::size_t{bins_[size_class].count} * kSizeClasses[size_class].block_bytes;
   }

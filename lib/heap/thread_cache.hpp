@@ -5,20 +5,22 @@
 #include <mutex>
 
 #include "base/biased_lock.hpp"
-#include "heap/span_lists.hpp"
+#include "heap/depot.hpp"
+#include "heap/large_cache.hpp"
 #include "heap/thread_counters.hpp"
 
 namespace pinledger::heap {
 
-/// One thread's free small blocks, as a stack for each class. Stacks start empty and grow as they
-/// are used, within kMostBytes. Hold `lock` for pop, push and drain.
+/// One thread's free blocks. The small ones are in a stack for each class. Stacks start empty and
+/// grow as they are used, within kMostBytes. Hold `lock` for pop, push, drain and `large`.
 class alignas(128) ThreadCache {
  public:
   static constexpr std::size_t kMostBytes = std::size_t{4} << 20U;
 
   BiasedLock lock;
-  RangeAllocator::ArenaChoice choice;  ///< for its own thread alone
   ThreadCounters counters;
+  LargeCache large;
+  ArenaChoice choice;                      ///< for its own thread alone
   std::uint64_t calls_at_last_survey = 0;  ///< for the thread that drains
 
   [[nodiscard]] bool try_lock_and_pop(std::size_t size_class, FreeBlock& out) noexcept {
@@ -30,14 +32,17 @@ class alignas(128) ThreadCache {
     return held && try_push(size_class, block);
   }
 
-  /// Refills from `lists` if it must. False if they have no room for a span.
-  [[nodiscard]] bool pop(std::size_t size_class, FreeBlock& out, SpanLists& lists);
+  /// Refills from `depot` or `lists` if it must. False if they have no room for a span.
+  [[nodiscard]] bool pop(std::size_t size_class, FreeBlock& out, Depot& depot, SpanLists& lists,
+                         Reach reach);
 
-  /// Passes the older half on to `lists` if it must.
-  void push(std::size_t size_class, FreeBlock block, SpanLists& lists) noexcept;
+  /// Passes the older half on to `depot` or `lists` if it must.
+  void push(std::size_t size_class, FreeBlock block, Depot& depot, SpanLists& lists) noexcept;
 
+  /// The small blocks only.
   void drain(SpanLists& lists) noexcept;
 
+  /// Small and large.
   [[nodiscard]] std::size_t cached_bytes() const noexcept;
 
  private:
@@ -68,9 +73,11 @@ class alignas(128) ThreadCache {
   }
 
   void widen(std::size_t size_class) noexcept;
+  Depot::Shelves& shelves_in(Depot& depot) noexcept;
 
   std::array<Bin, kClassCount> bins_;
   std::size_t capacity_bytes_ = 0;
+  std::optional<Depot::Shelves> shelves_;
 };
 
 }  // namespace pinledger::heap

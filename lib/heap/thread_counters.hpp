@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 
 #include "base/relaxed.hpp"
+#include "heap/pace.hpp"
 
 namespace pinledger::heap {
 
@@ -30,8 +32,15 @@ class alignas(64) PeakMeter {
 };
 
 /// What one thread has done. Blocks cross threads, so only the sum over all threads has a meaning.
+///
+/// The meter is shared, so a thread reports to it only when its live bytes have moved by more than
+/// its leeway. The peak is therefore exact for one thread, and each further one can put it off by
+/// its leeway. That widens only for a thread that reports so often that it would be slowed.
 struct ThreadCounters {
-  static constexpr std::int64_t kReportEvery = std::int64_t{256} << 10U;
+  static constexpr std::int64_t kLeastLeeway = std::int64_t{256} << 10U;
+  static constexpr std::int64_t kMostLeeway = std::int64_t{64} << 20U;
+
+  ThreadCounters() { leeway = kLeastLeeway; }
 
   Relaxed<std::int64_t> live;
   Relaxed<std::int64_t> padding;
@@ -39,36 +48,50 @@ struct ThreadCounters {
   Relaxed<std::uint64_t> allocations;
   Relaxed<std::uint64_t> allocated_bytes;
   Relaxed<std::uint64_t> frees;
-  Relaxed<std::int64_t> reported;  ///< `live` as the meter knows it
-  Relaxed<std::int64_t> high;      ///< the most that `live` has been since
+  Relaxed<std::int64_t> reported;     ///< `live` as the meter knows it
+  std::atomic<std::int64_t> high{0};  ///< the most that `live` has been since
+  Relaxed<std::int64_t> leeway;
 
-  void count_allocation(std::size_t block_bytes, std::size_t padded, PeakMeter& meter) noexcept {
+  // These two are for its own thread, and are true when a report is due.
+
+  [[nodiscard]] bool count_allocation(std::size_t block_bytes, std::size_t padded) noexcept {
     const std::int64_t now = live + static_cast<std::int64_t>(block_bytes - padded);
     live = now;
     padding += static_cast<std::int64_t>(padded);
     allocations += 1;
     allocated_bytes += block_bytes - padded;
-    if (now > high) [[unlikely]] {
-      high = now;
-      if (now - reported > kReportEvery) report(meter);
-    }
+    if (now <= high.load(std::memory_order_relaxed)) [[likely]]
+      return false;
+    high.store(now, std::memory_order_relaxed);
+    return now - reported > leeway;
   }
 
-  void count_free(std::size_t block_bytes, std::size_t padded, PeakMeter& meter) noexcept {
+  [[nodiscard]] bool count_free(std::size_t block_bytes, std::size_t padded) noexcept {
     const std::int64_t now = live - static_cast<std::int64_t>(block_bytes - padded);
     live = now;
     padding -= static_cast<std::int64_t>(padded);
     frees += 1;
-    if (reported - now > kReportEvery) [[unlikely]]
-      report(meter);
+    return reported - now > leeway;
   }
+
+  // These two need the lock of the thread's cache.
 
   void report(PeakMeter& meter) noexcept {
     const std::int64_t now = live;
-    meter.add(now - reported, high - reported);
+    // An exchange, since the thread may be raising it while another narrows its leeway.
+    meter.add(now - reported, high.exchange(now, std::memory_order_relaxed) - reported);
+    if (reports_.count()) leeway = std::min(16 * leeway, kMostLeeway);
     reported = now;
-    high = now;
   }
+
+  void narrow(PeakMeter& meter) noexcept {
+    if (leeway == kLeastLeeway) return;
+    report(meter);
+    leeway = kLeastLeeway;
+  }
+
+ private:
+  Pace<1024, 20> reports_;
 };
 
 }  // namespace pinledger::heap

@@ -100,6 +100,8 @@ void* Core::allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint3
   if (bytes == 0) return nullptr;
   const heap::Request request{bytes, alignment, profiler_.stamp_for(bytes, tag)};
   if (const Generation* generation = slabs_.generations.current()) [[likely]] {
+    const std::size_t wish = generation->heap->take_wish_for_slab();
+    if (wish > 0 && blocking == Blocking::allowed) slabs_.grower.grow_for_thread(*generation, wish);
     if (void* block = generation->heap->allocate(request)) [[likely]]
       return block;
   }
@@ -156,6 +158,8 @@ std::size_t Core::trim(std::size_t keep_bytes) {
   streams_.collect(stream::FenceLane::Tidy::idle_queues);
   finder_.tidy();
   const std::size_t released = slabs_.releaser.trim(keep_bytes);
+  if (const Generation* generation = slabs_.generations.newest())
+    slabs_.grower.start_afresh(*generation);
   books_.publish();
   return released;
 }
@@ -246,6 +250,7 @@ std::chrono::milliseconds Core::do_chores() {
     slabs_.generations.notice_reset();
     streams_.collect_in_background();
     generation->heap->drain_caches(heap::Heap::Drain::idle_since_last_time);
+    generation->heap->calm_down();
     slabs_.table.sweep_lost();
     if (release_after != kNever && !ended_) slabs_.releaser.release_idle(*generation->heap);
   }

@@ -26,13 +26,32 @@ void* MemoryFinder::allocate(const heap::Request& request, Blocking blocking) {
 
     // Before it grows, the pool gets back what may be keeping whole slabs in use.
     if (blocking == Blocking::allowed) limit_deferred_waits();
-    if (!request.is_small() || generation.is_out_of_reach()) heap.drain_caches();
+    using enum heap::Heap::Drain;
+    heap.drain_caches(request.is_small() && !generation.is_out_of_reach() ? before_growth : all);
     if (void* block = heap.allocate(request)) return {true, block};
-    return slabs_.grower.grow(generation, kind, request, blocking);
+    return grow_or_mix(generation, kind, request, blocking);
   };
   return find_memory({"allocate", request.bytes, request.stamp.tag, blocking},
                      backing::kind_of(settings_.backing).traits.size_for(request.cut().bytes),
                      attempt);
+}
+
+/// If the pool can't grow, blocks of unlike sizes share a slab rather than fail.
+slabs::Outcome MemoryFinder::grow_or_mix(const Generation& generation, const backing::Kind& kind,
+                                         const heap::Request& request, Blocking blocking) {
+  heap::Heap& heap = *generation.heap;
+  Outcome outcome;
+  try {
+    outcome = slabs_.grower.grow(generation, kind, request, blocking);
+  } catch (const Error&) {
+    if (void* block = heap.allocate(request, heap::Reach::anywhere)) return {true, block};
+    throw;
+  }
+  void* block = outcome.shortage ? heap.allocate(request, heap::Reach::anywhere) : nullptr;
+  if (block == nullptr) return outcome;
+  // So that the next such request does not come all this way to be refused again.
+  if (outcome.shortage->status != PINLEDGER_WOULD_WAIT) heap.ranges().suspend_bands();
+  return {true, block};
 }
 
 void MemoryFinder::reserve(std::size_t bytes, std::size_t largest_block) {

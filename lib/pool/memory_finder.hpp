@@ -44,6 +44,8 @@ class MemoryFinder {
   Outcome fall_back(const slabs::Shortage& shortage, const Attempt& attempt, Blocking blocking);
   Outcome try_until_decided(const Attempt& attempt, Blocking blocking,
                             const backing::Kind* kind = nullptr);
+  Outcome grow_or_mix(const slabs::Generation& generation, const backing::Kind& kind,
+                      const heap::Request& request, Blocking blocking);
   void limit_deferred_waits();
   bool settle_deferred_waits();
   bool call_pressure_callback(std::size_t bytes);

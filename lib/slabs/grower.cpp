@@ -1,5 +1,7 @@
 #include "slabs/grower.hpp"
 
+#include <set>
+
 #include <pinledger/pool.hpp>
 
 #include "base/cleanup.hpp"
@@ -12,15 +14,16 @@ namespace pinledger::slabs {
 
 using driver::Blocking;
 
-PoolShape Grower::shape(std::size_t incoming_bytes, Blocking blocking) const {
-  const SlabTable::HeapShape heap = table_.heap_shape();
-  PoolShape pool{
-      .bytes = heap.bytes, .shared_bytes = heap.shared_bytes, .largest_slab = heap.largest_slab};
-  if (blocking == Blocking::never) return pool;
-  for (const SlabInfo& slab : releaser_.excess_spare(incoming_bytes)) {
-    if (slab.bytes() > heap::kFullSlab) pool.outgrown_bytes += slab.bytes();
+GrowthPlan Grower::plan_for(heap::Cut cut, heap::Heap& heap) {
+  heap::Census census = heap.ranges().take_census();
+  std::set<Address> reserved;
+  for (const SlabInfo& slab : table_.empty_slabs()) {
+    if (slab.reserved_ahead) reserved.insert(slab.id.begin);
   }
-  return pool;
+  std::erase_if(census.empty_slabs,
+                [&](const heap::EmptySlab& slab) { return reserved.contains(slab.range.begin); });
+  const std::lock_guard lock(mutex_);
+  return sizer_.plan(cut, std::move(census), options_.max_spare);
 }
 
 std::size_t Grower::least_slab_for(heap::Cut cut, const backing::Kind& kind) const {
@@ -41,11 +44,15 @@ Outcome Grower::grow(const Generation& generation, const backing::Kind& kind,
   const std::size_t unit = kind.traits.size_unit();
   const heap::Cut cut = request.cut();
   const std::size_t least = least_slab_for(cut, kind);
-  const PoolShape pool = shape(least, blocking);
+  const GrowthPlan plan = plan_for(cut, *generation.heap);
+  if (plan.widen_band_to > 0) {
+    generation.heap->ranges().widen_band(cut.band, plan.widen_band_to);
+    if (void* block = generation.heap->allocate(request)) return {true, block};
+  }
   const bool waits = blocking == Blocking::allowed;
 
   std::unique_lock lock(mutex_);
-  const std::size_t wanted = std::max(least, kind.traits.size_for(sizer_.choose(cut.bytes, pool)));
+  const std::size_t wanted = std::max(least, kind.traits.size_for(plan.slab_bytes));
   // When many threads run out together, one slab may do for all.
   const bool shared = wanted >= 2 * cut.bytes;
   if (shared && waits && wait_for_pins_in_flight(lock, shared_in_flight_)) return {};
@@ -62,13 +69,13 @@ Outcome Grower::grow(const Generation& generation, const backing::Kind& kind,
     });
     // A pin may have ended since our caller looked.
     if (void* block = generation.heap->allocate(request)) return {true, block};
-    outcome = fill({generation, kind, {least, wanted, unit}, &request, blocking});
+    outcome = fill({generation, kind, {least, wanted, unit}, &request, blocking, plan.release});
     if (outcome.shortage && outcome.shortage->status == PINLEDGER_PIN_REFUSED && wanted > least) {
       outcome = fill({generation, kind, {least, least, unit}, &request, blocking});
     }
     if (!outcome.shortage) {
       const std::lock_guard again(mutex_);
-      sizer_.note_growth(cut.bytes, pool);
+      sizer_.note_growth(plan, outcome.released_bytes);
     }
   }
   // The budget may have gone into a slab that is still being pinned, and has room for us.
@@ -79,10 +86,30 @@ Outcome Grower::grow(const Generation& generation, const backing::Kind& kind,
   return outcome;
 }
 
+void Grower::grow_for_thread(const Generation& generation, std::size_t bytes) try {
+  generation.refuse_in_host_callback();
+  const backing::Traits& traits = generation.kind->traits;
+  const std::size_t size = traits.size_for(bytes);
+  const GrowthPlan plan = plan_for({bytes}, *generation.heap);
+  fill({.generation = generation,
+        .kind = *generation.kind,
+        .need = {size, size, traits.size_unit()},
+        .release = plan.release});
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch): the thread can go on sharing
+} catch (const driver::OwnerWasReset&) {  // NOLINT(bugprone-empty-catch): its request will notice
+}
+
+void Grower::start_afresh(const Generation& generation) {
+  generation.heap->ranges().restore_bands();
+  const std::lock_guard lock(mutex_);
+  sizer_ = {};
+}
+
 Outcome Grower::reserve(const Generation& generation, const backing::Kind& kind,
                         const Reservation& reservation) {
   const std::size_t ready = generation.heap->ranges().count_pieces(reservation.piece);
   if (ready >= reservation.pieces) {
+    generation.heap->ranges().reserve(reservation.piece, reservation.pieces);
     releaser_.keep(reservation);
     return {.done = true};
   }
@@ -132,10 +159,12 @@ Outcome Grower::fill(const Order& order) {
     pin_ended_.notify_all();
   });
   // Only now, so that a request which is refused costs the pool none of its slabs.
-  if (order.first != nullptr && order.blocking == Blocking::allowed) {
-    releaser_.release_excess_spare(charge.bytes());
-  }
-  return pin(order, std::move(charge));
+  const bool releases = !order.release.empty() && order.blocking == Blocking::allowed;
+  const std::size_t released =
+      releases ? releaser_.release_for_growth(order.release, charge.bytes()) : 0;
+  Outcome outcome = pin(order, std::move(charge));
+  outcome.released_bytes = released;
+  return outcome;
 }
 
 Outcome Grower::pin(const Order& order, Charge charge) {

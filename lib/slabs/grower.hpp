@@ -12,6 +12,7 @@ struct Outcome {
   bool done = false;
   void* block = nullptr;
   std::optional<Shortage> shortage{};  // NOLINT(readability-redundant-member-init)
+  std::size_t released_bytes = 0;      ///< of empty slabs, on the way
 };
 
 /// Sizes and pins new slabs. Thread-safe. Its calls throw driver::OwnerWasReset, or Error for all
@@ -27,9 +28,16 @@ class Grower {
         releaser_(releaser),
         on_change_(on_change) {}
 
-  /// Adds a slab of `kind` for a request that the heap could not serve.
+  /// Adds a slab of `kind` for a request that the heap could not serve, or lets it use an empty
+  /// one.
   Outcome grow(const Generation& generation, const backing::Kind& kind,
                const heap::Request& request, driver::Blocking blocking);
+
+  /// Adds a slab for this thread alone, if the budget and the driver allow it.
+  void grow_for_thread(const Generation& generation, std::size_t bytes);
+
+  /// After a trim, how the pool grew before says little about what comes next.
+  void start_afresh(const Generation& generation);
 
   /// Done if the heap has room for the reservation. Otherwise it adds one slab towards that.
   Outcome reserve(const Generation& generation, const backing::Kind& kind,
@@ -46,12 +54,13 @@ class Grower {
     Budget::Need need;
     const heap::Request* first = nullptr;
     driver::Blocking blocking = driver::Blocking::allowed;
+    std::span<const Range> release{};  // NOLINT(readability-redundant-member-init)
     bool reserved_ahead = false;
     Range borrowed{};     // NOLINT(readability-redundant-member-init)
     heap::Stamp stamp{};  // NOLINT(readability-redundant-member-init)
   };
 
-  [[nodiscard]] PoolShape shape(std::size_t incoming_bytes, driver::Blocking blocking) const;
+  [[nodiscard]] GrowthPlan plan_for(heap::Cut cut, heap::Heap& heap);
   [[nodiscard]] std::size_t least_slab_for(heap::Cut cut, const backing::Kind& kind) const;
   bool wait_for_pins_in_flight(std::unique_lock<std::mutex>& lock, const unsigned& count);
   Outcome fill(const Order& order);

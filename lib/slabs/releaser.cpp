@@ -1,5 +1,7 @@
 #include "slabs/releaser.hpp"
 
+#include <set>
+
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "slabs/recheck.hpp"
@@ -38,17 +40,14 @@ std::optional<driver::IdleWait> Releaser::unless_waiting_is_allowed(driver::Idle
   return settings_.on_busy_gpu == OnBusyGpu::grow ? std::optional(wait) : std::nullopt;
 }
 
-Releaser::Choice Releaser::spare_choice(std::size_t incoming_bytes) const {
-  return {is_spare, keeping(settings_.max_spare), minus_or_zero(floor_, incoming_bytes),
-          unless_waiting_is_allowed({})};
-}
-
-std::size_t Releaser::release_excess_spare(std::size_t incoming_bytes) {
-  return release_chosen(spare_choice(incoming_bytes));
-}
-
-std::vector<SlabInfo> Releaser::excess_spare(std::size_t incoming_bytes) const {
-  return choose(spare_choice(incoming_bytes));
+std::size_t Releaser::release_for_growth(std::span<const Range> slabs, std::size_t incoming_bytes) {
+  std::set<Address> listed;
+  for (const Range slab : slabs) listed.insert(slab.begin);
+  const auto is_listed = [&](const SlabInfo& slab) {
+    return is_spare(slab) && listed.contains(slab.id.begin);
+  };
+  return release_chosen({is_listed, keeping(0), minus_or_zero(floor_, incoming_bytes),
+                         unless_waiting_is_allowed({})});
 }
 
 std::size_t Releaser::release_for(const Shortage& shortage) {

@@ -30,8 +30,8 @@ class Releaser {
   /// Until at most `keep_bytes` of empty slabs are left.
   std::size_t trim(std::size_t keep_bytes);
 
-  /// What `max_spare` does not allow, before a slab of `incoming_bytes` is pinned.
-  std::size_t release_excess_spare(std::size_t incoming_bytes);
+  /// Those of `slabs` that are still spare, before a slab of `incoming_bytes` is pinned.
+  std::size_t release_for_growth(std::span<const Range> slabs, std::size_t incoming_bytes);
 
   /// As much as would cure the shortage. Nothing, if even all would not.
   std::size_t release_for(const Shortage& shortage);
@@ -41,9 +41,6 @@ class Releaser {
 
   /// At the pool's end: also those that a child has inherited.
   std::size_t release_all();
-
-  /// What release_excess_spare would release.
-  [[nodiscard]] std::vector<SlabInfo> excess_spare(std::size_t incoming_bytes) const;
 
   /// From now on, only a trim or a shortage takes the pool below the size of the reservation, or
   /// releases the slabs that it mostly fills.
@@ -64,7 +61,6 @@ class Releaser {
     bool even_if_inherited = false;
   };
 
-  [[nodiscard]] Choice spare_choice(std::size_t incoming_bytes) const;
   [[nodiscard]] std::optional<driver::IdleWait> unless_waiting_is_allowed(
       driver::IdleWait wait) const;
   [[nodiscard]] std::vector<SlabInfo> choose(const Choice& choice) const;

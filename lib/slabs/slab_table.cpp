@@ -55,11 +55,6 @@ void SlabTable::count(const Entry& entry, bool entering) noexcept {
     const auto live = static_cast<std::int64_t>(entry.slab.borrowed.bytes);
     entry.generation->heap->count_outside_bytes(entering ? live : -live);
   }
-  if (entry.state != in_heap) return;
-  if (entry.bytes() <= heap::kFullSlab) change(shared_bytes_, entry.bytes());
-  if (largest_slab_ && entry.bytes() >= *largest_slab_) {
-    largest_slab_ = entering ? std::optional(entry.bytes()) : std::nullopt;
-  }
 }
 
 SlabTable::Entry& SlabTable::insert(Entries::node_type node, SlabState state) noexcept {
@@ -307,17 +302,6 @@ std::vector<SlabTable::BorrowedRange> SlabTable::borrowed_at(Address begin) cons
     }
   }
   return found;
-}
-
-SlabTable::HeapShape SlabTable::heap_shape() const {
-  const std::lock_guard lock(mutex_);
-  if (!largest_slab_) {
-    largest_slab_ = 0;
-    for (const auto& [id, entry] : in(in_heap)) {
-      largest_slab_ = std::max(*largest_slab_, entry.bytes());
-    }
-  }
-  return {totals_.of(in_heap).bytes, shared_bytes_, *largest_slab_};
 }
 
 }  // namespace pinledger::slabs

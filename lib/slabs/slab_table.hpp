@@ -119,14 +119,6 @@ class SlabTable {
   };
   [[nodiscard]] std::vector<BorrowedRange> borrowed_at(Address begin) const;
 
-  /// Of the slabs in the heap.
-  struct HeapShape {
-    std::size_t bytes = 0;
-    std::size_t shared_bytes = 0;  ///< in slabs of up to heap::kFullSlab
-    std::size_t largest_slab = 0;
-  };
-  [[nodiscard]] HeapShape heap_shape() const;
-
  private:
   Entries& in(SlabState state) { return entries_.at(static_cast<std::size_t>(state)); }
   [[nodiscard]] const Entries& in(SlabState state) const {
@@ -148,8 +140,6 @@ class SlabTable {
   std::array<Entries, kSlabStates> entries_;
   SlabTotals totals_;
   std::uint64_t last_serial_ = 0;
-  std::size_t shared_bytes_ = 0;
-  mutable std::optional<std::size_t> largest_slab_ = 0;  // absent when it must be looked for
 };
 
 }  // namespace pinledger::slabs

@@ -11,8 +11,6 @@
 namespace pinledger::heap {
 namespace {
 
-using ArenaChoice = RangeAllocator::ArenaChoice;
-
 constexpr Address kBase = Address{1} << 40U;
 
 ArenaChoice own_seat(RangeAllocator& ranges) {
@@ -61,13 +59,34 @@ TEST(Arenas, AThreadBorrowsAHoleBeforeItTakesOverAnEmptySlab) {
   EXPECT_EQ(ranges.free_bytes(), 0);
 }
 
-TEST(Arenas, ASmallBlockLeavesAVeryLargeSlabEmptyIfAnotherArenaHasRoom) {
+TEST(Arenas, ABusyThreadTakesOverAnEmptySlabOrElseAsksForOneWithinABound) {
   RangeAllocator ranges;
   ArenaChoice choice = own_seat(ranges);
-  ranges.add_slab({kBase, 4_MiB}, {});
-  ranges.add_slab({kBase + 4_MiB, 256_MiB}, choice);
-  EXPECT_EQ(ranges.allocate({3_MiB}, choice)->range().begin, kBase);
-  EXPECT_EQ(ranges.allocate({3_MiB}, choice)->range().begin, kBase + 4_MiB);
+  ranges.add_slab({kBase, 64_MiB}, {});
+  const auto wish = [&] {
+    choice.largest_loan = 20_MiB;
+    ranges.make_busy(choice);
+    return std::exchange(choice.wanted_slab, 0);
+  };
+  EXPECT_EQ(wish(), 0);
+  // The slab is now its own, and takes blocks of all sizes.
+  for (const std::size_t bytes : {40_MiB, 128_KiB}) {
+    const Extent* extent = ranges.allocate({bytes}, choice);
+    ASSERT_NE(extent, nullptr);
+    EXPECT_EQ(extent->arena, choice.home);
+  }
+  EXPECT_EQ(wish(), 64_MiB);
+  ranges.add_slab({kBase + 64_MiB, 64_MiB}, choice);
+  EXPECT_EQ(wish(), 0);
+}
+
+TEST(Arenas, ABusyThreadAsksForNoSlabInAPoolThatHasReserved) {
+  RangeAllocator ranges;
+  ArenaChoice choice = own_seat(ranges);
+  ranges.add_slab({kBase, 64_MiB}, {}, Cut{1_MiB});
+  ranges.reserve({kGranule}, SIZE_MAX);
+  ranges.make_busy(choice);
+  EXPECT_EQ(choice.wanted_slab, 0);
 }
 
 TEST(Arenas, SlabsThatEndInAnotherArenaCostNoMetadata) {

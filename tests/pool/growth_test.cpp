@@ -1,5 +1,6 @@
 // How much a pool pins for what it is asked.
 #include <deque>
+#include <latch>
 #include <random>
 #include <thread>
 
@@ -60,7 +61,8 @@ TEST_F(SimulatedGrowth, BlocksThatStayGetExactSlabsEvenAfterOneThatKeptGrowing) 
   const Buffer first = pool.allocate(130_MiB);
   const std::uint64_t before = pool.stats().reserved_bytes;
   const std::vector<Buffer> rest = keep(pool, 3, 130_MiB);
-  EXPECT_EQ(pool.stats().reserved_bytes - before, 3 * 130_MiB);
+  // The last slab of the growing block may have room for one of them.
+  EXPECT_THAT(pool.stats().reserved_bytes - before, testing::AnyOf(2 * 130_MiB, 3 * 130_MiB));
 }
 
 TEST_F(SimulatedGrowth, ARefusedRequestCostsThePoolNoneOfItsSlabs) {
@@ -71,12 +73,58 @@ TEST_F(SimulatedGrowth, ARefusedRequestCostsThePoolNoneOfItsSlabs) {
   EXPECT_EQ(pool.stats().unpins, 0);
 }
 
-TEST_F(SimulatedGrowth, ACachedBlockDoesNotKeepALargeSlabFromItsNextUse) {
+TEST_F(SimulatedGrowth, ASmallBlockLeavesALargeSlabToItsNextUse) {
   Pool pool;
   pool.allocate(100_MiB).release();
-  std::thread([&] { pool.allocate(256).release(); }).join();
+  const Buffer kept = pool.allocate(256);
   pool.allocate(100_MiB).release();
+  EXPECT_EQ(pool.stats().total_pinned_bytes, 104_MiB);
+}
+
+TEST_F(SimulatedGrowth, ATrimReleasesAllOfADroppedCacheThoughSmallBlocksCameAfterIt) {
+  for (const std::size_t piece : {2_GiB, 256_MiB}) {
+    Pool pool({.headroom = 0});
+    keep(pool, 2_GiB / piece, piece);
+    const Buffer small = pool.allocate(16_KiB);
+    const Buffer larger = pool.allocate(16_MiB);
+    pool.trim();
+    EXPECT_EQ(pool.stats().reserved_bytes, 20_MiB) << piece;
+  }
+}
+
+TEST_F(SimulatedGrowth, UnderABudgetAnyHoleThatFitsIsUsed) {
+  Pool pool({.budget = 128_MiB});
+  pool.allocate(128_MiB).release();
+  const Buffer large = pool.allocate(100_MiB);
+  const Buffer small = pool.allocate(256);
+  EXPECT_TRUE(pool.try_allocate(1_MiB));
   EXPECT_EQ(pool.stats().pins, 1);
+}
+
+TEST_F(SimulatedGrowth, ReservedMemoryTakesBlocksOfAnySizes) {
+  Pool pool;
+  pool.reserve(256_MiB);
+  std::vector<Buffer> blocks;
+  for (std::size_t bytes = 256; bytes <= 64_MiB; bytes *= 4) blocks.push_back(pool.allocate(bytes));
+  EXPECT_EQ(pool.stats().pins, 1);
+}
+
+TEST_F(SimulatedGrowth, IdleThreadsGiveUpTheirCachesBeforeThePoolGrows) {
+  constexpr std::ptrdiff_t kThreads = 200;
+  Pool pool;
+  std::latch end(1);
+  std::vector<std::jthread> threads;
+  for (std::ptrdiff_t thread = 0; thread < kThreads; ++thread) {
+    const auto done = std::make_shared<std::latch>(1);
+    threads.emplace_back([&, done] {
+      for (const std::size_t bytes : {16_KiB, 40_KiB, 64_KiB}) keep(pool, 4, bytes);
+      done->count_down();
+      end.wait();
+    });
+    done->wait();
+  }
+  EXPECT_LE(pool.stats().peak_reserved_bytes, 16_MiB);
+  end.count_down();
 }
 
 TEST_F(SimulatedGrowth, AReservationAllowsForPadding) {
@@ -95,7 +143,7 @@ TEST_F(SimulatedGrowth, AReservationReplacesEmptySlabsThatAreTooSmallForIt) {
   EXPECT_EQ(error_of([&] { pool.reserve(192_MiB, 64_MiB); }), "no error");
 }
 
-TEST_F(SimulatedGrowth, ASmallPoolGrowsByAQuarterAtATime) {
+TEST_F(SimulatedGrowth, ASmallPoolGrowsByAnEighthAtATime) {
   const Stats stats = after_queue(1000, 1000, 64_KiB, 64_KiB);
   EXPECT_LT(over_live(stats.peak_reserved_bytes, stats), 1.25);
   EXPECT_LT(stats.pins, 16);
