@@ -29,11 +29,47 @@ void* MemoryFinder::allocate(const heap::Request& request, Blocking blocking) {
     using enum heap::Heap::Drain;
     heap.drain_caches(request.is_small() && !generation.is_out_of_reach() ? before_growth : all);
     if (void* block = heap.allocate(request)) return {true, block};
+    if (blocking == Blocking::allowed) {
+      if (void* block = wait_for_pending(heap, request)) return {true, block};
+    }
     return grow_or_mix(generation, kind, request, blocking);
   };
   return find_memory({"allocate", request.bytes, request.stamp.tag, blocking},
                      backing::kind_of(settings_.backing).traits.size_for(request.cut().bytes),
                      attempt);
+}
+
+/// A program that runs ahead of the GPU asks for new blocks while the copies from its old ones are
+/// still queued, and the pool would come to hold both. So when many blocks are pending, a request
+/// waits for one, though no longer than it would take to pin them all again. Null if none came.
+void* MemoryFinder::wait_for_pending(heap::Heap& heap, const heap::Request& request) {
+  using std::chrono::milliseconds;
+  constexpr std::size_t kPinnedInAMillisecond = 2_MiB;
+  constexpr milliseconds kLongestWait{1000};
+  // A few pending blocks are how a program overlaps its work with the GPU's.
+  const heap::Cut cut = request.cut();
+  const std::size_t many = std::max<std::size_t>(64_MiB, 4 * cut.bytes);
+  const auto pending = [&] {
+    return std::min<std::size_t>(heap.usage().pending, heap.ranges().used_bytes(cut.band));
+  };
+
+  const os::Clock::time_point start = os::Clock::now();
+  if (start < next_wait_for_pending_.load() || streams_.progress().waiting == 0) return nullptr;
+  const std::size_t at_first = pending();
+  if (at_first < many || driver::in_host_callback()) return nullptr;
+  const milliseconds patience = std::min(
+      {milliseconds(at_first / kPinnedInAMillisecond), kLongestWait, settings_.wait_timeout});
+  std::uint64_t retired = streams_.progress().retired;
+  while (pending() >= many && streams_.wait_for_progress(retired, start + patience)) {
+    retired = streams_.progress().retired;
+    if (void* block = heap.allocate(request)) return block;
+    heap.drain_caches();
+    if (void* block = heap.allocate(request)) return block;
+  }
+  // The GPU may be waiting for this very thread, so waits that fail get a tenth of the time at
+  // most.
+  if (os::Clock::now() >= start + patience) next_wait_for_pending_ = start + 10 * patience;
+  return nullptr;
 }
 
 /// If the pool can't grow, blocks of unlike sizes share a slab rather than fail.

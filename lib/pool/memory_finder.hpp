@@ -44,6 +44,7 @@ class MemoryFinder {
   Outcome fall_back(const slabs::Shortage& shortage, const Attempt& attempt, Blocking blocking);
   Outcome try_until_decided(const Attempt& attempt, Blocking blocking,
                             const backing::Kind* kind = nullptr);
+  void* wait_for_pending(heap::Heap& heap, const heap::Request& request);
   Outcome grow_or_mix(const slabs::Generation& generation, const backing::Kind& kind,
                       const heap::Request& request, Blocking blocking);
   void limit_deferred_waits();
@@ -60,6 +61,7 @@ class MemoryFinder {
   std::mutex callback_mutex_;
   std::shared_ptr<const std::function<void(std::size_t)>> pressure_callback_;
   std::atomic<bool> warned_of_fallback_{false};
+  std::atomic<os::Clock::time_point> next_wait_for_pending_;
 };
 
 }  // namespace pinledger::detail

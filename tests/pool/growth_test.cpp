@@ -127,6 +127,45 @@ TEST_F(SimulatedGrowth, IdleThreadsGiveUpTheirCachesBeforeThePoolGrows) {
   end.count_down();
 }
 
+/// An optimizer's state goes up to the GPU, and the program at once asks for blocks to bring it
+/// back.
+class SimulatedRunAhead : public SimulatedGrowth {
+ protected:
+  static constexpr std::size_t kBlock = 128_MiB;
+  static constexpr std::size_t kBlocks = 16;
+
+  static void free_behind(Pool& pool, Stream stream) {
+    for (Buffer& buffer : keep(pool, kBlocks, kBlock)) buffer.release(stream);
+  }
+};
+
+TEST_F(SimulatedRunAhead, ARequestWaitsForOneOfManyPendingBlocksRatherThanPinThemAllAgain) {
+  select_gpu(0);
+  Pool pool({.headroom = 0});
+  const OwnStream stream;
+  const Kernel kernel(stream);
+  free_behind(pool, stream);
+  // Far more than an allocation makes if it does not wait.
+  const std::uint64_t queries = counts().event_queries + 20;
+  const std::jthread gpu([&] {
+    EXPECT_TRUE(eventually([&] { return counts().event_queries > queries; }));
+    kernel.end();
+  });
+  const Buffer again = pool.allocate(kBlock);
+  EXPECT_EQ(pool.stats().pins, kBlocks);
+}
+
+TEST_F(SimulatedRunAhead, ThePoolGrowsIfTheGpuIsWaitingForTheProgram) {
+  select_gpu(0);
+  Pool pool({.headroom = 0, .wait_timeout = std::chrono::milliseconds(20)});
+  const OwnStream stream;
+  const Kernel kernel(stream);
+  free_behind(pool, stream);
+  const std::vector<Buffer> again = keep(pool, kBlocks, kBlock);
+  EXPECT_EQ(pool.stats().pins, 2 * kBlocks);
+  kernel.end();
+}
+
 TEST_F(SimulatedGrowth, AReservationAllowsForPadding) {
   for (const auto& [count, bytes] : {std::pair{30'000U, 300U}, std::pair{2000U, 70'000U}}) {
     Pool pool;
