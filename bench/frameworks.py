@@ -3,7 +3,7 @@
 A ratio is stock over pinledger, so above 1 pinledger is faster or smaller. Each workload runs in a
 fresh process, and the two allocators take turns. Single calls take 25 turns in one process, since
 processes differ by more than the allocators do. Pinned bytes are the kernel's figure for the
-process's cudaHostAlloc mappings, less those of the context, so leave `backing` at its default.
+process's cudaHostAlloc mappings, less those of the context, or the pool's peak if that is higher.
 """
 
 import argparse

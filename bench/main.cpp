@@ -27,8 +27,9 @@ void add_cases(const std::vector<std::string>& peers, const std::vector<std::str
 #ifdef PINLEDGER_HAVE_CUDA
   if (const auto gpu = open_gpu()) {
     std::cout << *gpu << ", ";
-    subjects = {pinledger_subject("host_alloc"), pinledger_subject("huge_pages"),
-                pinledger_subject("vmm"), host_alloc_subject(), host_pool_subject()};
+    subjects = {
+        pinledger_subject("host_alloc"), pinledger_subject("auto"), pinledger_subject("huge_pages"),
+        pinledger_subject("vmm"),        host_alloc_subject(),      host_pool_subject()};
   }
 #endif
   const bool has_gpu = !subjects.empty();

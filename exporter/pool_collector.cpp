@@ -12,6 +12,9 @@ constexpr Metric kInherited{"pinledger_inherited_bytes",
                             "maps it too."};
 constexpr Metric kDrift{"pinledger_drift_bytes",
                         "Reserved memory less the sum of its states. Anything but 0 is a fault."};
+constexpr Metric kNuma{"pinledger_numa_bytes", "Reserved memory by the NUMA node that it lies on."};
+constexpr Metric kFar{"pinledger_far_from_gpu_bytes",
+                      "Reserved memory on another NUMA node than the pool's GPU."};
 constexpr Metric kSlabs{"pinledger_slabs", "Slabs and pinned ranges in the pool."};
 constexpr Metric kPeakReserved{"pinledger_peak_reserved_bytes",
                                "The most memory that the pool has had reserved."};
@@ -46,9 +49,21 @@ void collect_reserved(const ledger::PoolRow& pool, const Labels& labels, Familie
   }
 }
 
+void collect_placement(const ledger::PoolRow& pool, const Labels& labels, Families& out) {
+  std::map<std::uint64_t, std::uint64_t> by_node;  // a damaged ledger may repeat one
+  for (const auto& [node, bytes] : pool.numa_shares) {
+    if (bytes > 0) by_node[node] += bytes;
+  }
+  for (const auto& [node, bytes] : by_node) {
+    out.add(kNuma, labels + Labels{{"numa_node", std::to_string(node)}}, bytes);
+  }
+  if (const auto far = pool.bytes_far_from_gpu()) out.add(kFar, labels, *far);
+}
+
 void collect_pool(const ledger::Books& books, const Labels& labels, Families& out) {
   const Stats& stats = books.stats;
   collect_reserved(books.pool, labels, out);
+  collect_placement(books.pool, labels, out);
   out.add(kStates, labels + Labels{{"state", "live"}}, stats.live_bytes);
   out.add(kStates, labels + Labels{{"state", "padding"}}, stats.padding_bytes);
   out.add(kStates, labels + Labels{{"state", "pending"}}, stats.pending_bytes);

@@ -1,12 +1,14 @@
 #include <fmt/format.h>
 
 #include "audit/survey.hpp"
-#include "backing/kind.hpp"
+#include "backing/automatic.hpp"
 #include "base/text.hpp"
 #include "driver/driver.hpp"
 #include "exporter/command/commands.hpp"
 #include "ledger/residency.hpp"
 #include "ledger/writer.hpp"
+#include "os/cpus.hpp"
+#include "os/huge_pages.hpp"
 #include "os/memory_limits.hpp"
 #include "os/numa.hpp"
 #include "pinledger/error.hpp"
@@ -33,14 +35,14 @@ Verdict check_driver() {
 }
 
 Verdict check_huge_pages(const os::System& system) {
-  const std::string path = system.sysfs + "/kernel/mm/transparent_hugepage/enabled";
-  const std::string modes = os::read_file(path).value_or("");
-  std::string_view rest = modes;
-  take_until(rest, '[');
-  const std::string_view mode = take_until(rest, ']');
-  if (mode == "always" || mode == "madvise") return {Grade::ok, concat("set to ", mode)};
-  return {Grade::warning,
-          concat("off or unknown, so backing=huge_pages gains little. Write madvise to ", path)};
+  if (const auto cause = os::why_no_private_huge_pages(system.sysfs)) {
+    return {Grade::warning, "backing=huge_pages gains little with fork=hide, since " + *cause};
+  }
+  if (const auto cause = os::why_no_shared_huge_pages(system.sysfs)) {
+    return {Grade::warning, "backing=huge_pages gains little with fork=share, since " + *cause};
+  }
+  return {Grade::ok, concat("for private and for shared memory, with ",
+                            counted(os::usable_cpus(system), "CPU"), " to fill them")};
 }
 
 Verdict check_limits(const os::System& system) {
@@ -79,18 +81,18 @@ Verdict check_permissions(const audit::Survey& survey) {
 Verdict check_counters(const audit::Survey& survey) {
   if (survey.pins) return {Grade::ok, format_bytes(survey.pins->total) + " is pinned on the node"};
   return {Grade::warning,
-          "not in vmstat, so unattributed pins and releases of huge_pages can't be checked"};
+          "not in vmstat, so unattributed pins and releases of private memory can't be checked"};
 }
 
-Verdict check_pin(const os::System& system, Backing backing) {
+/// `made` gets the slab's description.
+Verdict check_pin(const os::System& system, const backing::Kind& kind, backing::Slab& made) {
   constexpr std::size_t kBytes = 64_MiB;
   const os::Procfs procfs(system.procfs);
-  const backing::Kind& kind = backing::kind_of(backing);
   std::optional<driver::Owner> owner;
   backing::Order order{.bytes = kBytes};
   if (kind.traits.needs_owner) order.owner = owner.emplace(std::nullopt).context();
   const os::Clock::time_point start = os::Clock::now();
-  const backing::Slab made = kind.make(order, system);
+  made = kind.make(order, system);
   const std::string pinned =
       concat("64 MiB made in ", os::nanoseconds_since(start) / 1'000'000, " ms");
 
@@ -108,6 +110,27 @@ Verdict check_pin(const os::System& system, Backing backing) {
   if (*resident != kBytes)
     return {Grade::failed, concat(pinned, ", but the kernel showed ", format_bytes(*resident))};
   return {Grade::ok, pinned + ", resident by the kernel, and gone after its release"};
+}
+
+Verdict check_backing(const os::System& system, Backing backing) {
+  backing::Slab made;
+  return check_pin(system, backing::kind_of(backing), made);
+}
+
+/// As the drop-in pool has it.
+Verdict check_automatic(const os::System& system) {
+  const driver::Owner owner(std::nullopt);
+  const backing::Pick pick = backing::pick_automatically(Fork::share, owner.device(), system);
+  if (&pick.kind == &backing::host_alloc()) {
+    return {Grade::warning, "picks host_alloc, which pins slowly, since " + pick.reason};
+  }
+  backing::Slab made;
+  const Verdict trial = check_pin(system, backing::Automatic(pick.kind), made);
+  if (made.kind == &pick.kind) {
+    return {trial.grade, concat("picks huge_pages, since ", pick.reason, ": ", trial.text)};
+  }
+  return {Grade::warning,
+          "picks host_alloc for now, since a trial got no huge page, or could not register it"};
 }
 
 }  // namespace
@@ -142,9 +165,10 @@ int doctor(const os::System& system) {
     if (!has_driver && backing::kind_of(backing).traits.needs_owner) continue;
     // Older drivers lack vmm, and nothing else needs it.
     check(
-        name_of(backing), [&] { return check_pin(system, backing); },
+        name_of(backing), [&] { return check_backing(system, backing); },
         backing == Backing::vmm ? Grade::warning : Grade::failed);
   }
+  if (has_driver) check("auto", [&] { return check_automatic(system); });
   return failed ? 1 : 0;
 }
 

@@ -10,10 +10,9 @@
 extern "C" {
 #endif
 
-/* Made on first use, from "name=drop-in,fork=share,on_busy_gpu=grow" and PINLEDGER_OPTIONS.
- * If those ask for
- * huge_pages and don't mention fork, it is fork=hide, with a warning. It never ends, and a forked
- * child gets its own. Fails as pinledger_pool_create does. */
+/* Made on first use, from "name=drop-in,backing=auto,fork=share,on_busy_gpu=grow" and
+ * PINLEDGER_OPTIONS. It never ends, and a forked child gets its own.
+ * Fails as pinledger_pool_create does. */
 PINLEDGER_API int pinledger_drop_in_pool(pinledger_pool** out);
 
 /* For <pinledger/cuda_drop_in.h>: a block of that pool, tagged "file:line" and aligned as CUDA

@@ -21,6 +21,7 @@ enum class Backing : std::uint8_t {
   vmm = 2,
   pageable = 3,
   registered = 4,  ///< a range given to Pool::pin; not a value of the `backing` option
+  automatic = 5,   ///< the option's value `auto`; each slab is then huge_pages or host_alloc
 };
 
 enum class Fallback : std::uint8_t { none, pageable };
@@ -85,6 +86,8 @@ struct OptionInfo {
       return "pageable";
     case Backing::registered:
       return "registered";
+    case Backing::automatic:
+      return "auto";
   }
   return "unknown";
 }

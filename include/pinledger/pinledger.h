@@ -141,7 +141,7 @@ PINLEDGER_API int pinledger_find_block(pinledger_pool* pool, const void* address
 
 /* Pins ahead. With `largest_block` 0, one block of `bytes` then needs no pin. Otherwise blocks of
  * that size which add up to `bytes` need none, and other threads run between the pins. Blocks of
- * other sizes lose some room to padding and to the ends of slabs. Only a trim or a shortage
+ * other sizes lose some room to padding and to the ends of slabs. Only pinledger_trim or a shortage
  * releases them. Fails as pinledger_alloc does. */
 PINLEDGER_API int pinledger_reserve(pinledger_pool* pool, size_t bytes, size_t largest_block);
 
@@ -149,6 +149,10 @@ PINLEDGER_API int pinledger_reserve(pinledger_pool* pool, size_t bytes, size_t l
  * kernels, and freezes other threads' CUDA calls meanwhile. Fails with DRIVER_ERROR or
  * EXITING. */
 PINLEDGER_API int pinledger_trim(pinledger_pool* pool, size_t keep_bytes);
+
+/* As pinledger_trim with 0, but it keeps what pinledger_reserve has pinned. It is for a framework
+ * that empties its caches unasked. */
+PINLEDGER_API int pinledger_trim_unreserved(pinledger_pool* pool);
 
 /* Pins memory that the program has mapped for writing, under the pool's owner, budget and books.
  * It must stay mapped until pinledger_unpin, and share no page with another pinned range.

@@ -144,6 +144,10 @@ int pinledger_trim(pinledger_pool* pool, size_t keep_bytes) {
   return guarded([&] { pinledger::detail::trim_pool(core_of(pool), keep_bytes); });
 }
 
+int pinledger_trim_unreserved(pinledger_pool* pool) {
+  return guarded([&] { pinledger::detail::trim_pool(core_of(pool), std::nullopt); });
+}
+
 int pinledger_pin(pinledger_pool* pool, void* begin, size_t bytes, uint32_t tag) {
   return guarded([&] { core_of(pool).pin(begin, bytes, tag); });
 }

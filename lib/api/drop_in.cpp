@@ -6,7 +6,6 @@
 
 #include "api/options.hpp"
 #include "api/registry.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 #include "os/memory.hpp"
 
@@ -21,34 +20,14 @@ struct DropInPool {
 // A pointer, so that a forked child inherits it whole and no static destructor ends it.
 constinit std::atomic<const std::string*> program_options{nullptr};
 
-Settings with_defaults(std::string_view options, Fork fork) {
-  return detail::parse_settings(options, {{.name = "drop-in", .fork = fork}, OnBusyGpu::grow});
-}
-
-/// Whether only our own default of fork=share stands in the way of the backing that was asked for.
-bool must_hide_from_forks(const std::string& options) try {
-  const char* overrides = ::secure_getenv("PINLEDGER_OPTIONS");
-  const std::string asked = concat(options, ",", overrides != nullptr ? overrides : "");
-  const Settings if_sharing = with_defaults(asked, Fork::share);
-  return backing::kind_of(if_sharing.backing).traits.copied_by_fork &&
-         if_sharing.fork == Fork::share && with_defaults(asked, Fork::hide).fork == Fork::hide;
-} catch (const Error&) {
-  return false;  // the making of the pool reports it
-}
-
 [[gnu::noinline]] Pool& make(DropInPool& holder) {
-  std::unique_lock lock(holder.making);
+  const std::lock_guard lock(holder.making);
   if (holder.pool != nullptr) return *holder.pool;
   const std::string options = program_options != nullptr ? *program_options : "";
-  const bool hides = must_hide_from_forks(options);
-  holder.pool = new Pool(detail::Core::wrap(
-      detail::open_pool(with_defaults(options, hides ? Fork::hide : Fork::share))));
-  lock.unlock();
-  if (hides) {
-    warn(
-        "backing=huge_pages hides pinned memory from forked children, so one that reads it, such "
-        "as a DataLoader worker, will crash. Add fork=hide to accept that in silence");
-  }
+  const Settings defaults{{.name = "drop-in", .backing = Backing::automatic, .fork = Fork::share},
+                          OnBusyGpu::grow};
+  holder.pool =
+      new Pool(detail::Core::wrap(detail::open_pool(detail::parse_settings(options, defaults))));
   return *holder.pool;
 }
 

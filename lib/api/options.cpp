@@ -71,9 +71,12 @@ constexpr std::array kRows{
          "The owner's GPU. `auto` is the one current when memory is first needed, else one that is "
          "active, else 0."},
         [](Settings& o, const Value& v) { return set_or_auto(o.device, v, v.index()); }},
-    Row{{"backing", "host_alloc", "host_alloc, huge_pages, vmm or pageable", "How slabs are made."},
+    Row{{"backing", "host_alloc", "auto, host_alloc, huge_pages, vmm or pageable",
+         "How slabs are made. `auto` takes `huge_pages` where those can be had quickly, and "
+         "otherwise `host_alloc`. It is the drop-in pool's default."},
         [](Settings& o, const Value& v) {
-          return set(o.backing, v.one_of<Backing>({{"host_alloc", Backing::host_alloc},
+          return set(o.backing, v.one_of<Backing>({{"auto", Backing::automatic},
+                                                   {"host_alloc", Backing::host_alloc},
                                                    {"huge_pages", Backing::huge_pages},
                                                    {"vmm", Backing::vmm},
                                                    {"pageable", Backing::pageable}}));
@@ -85,8 +88,7 @@ constexpr std::array kRows{
           return set(o.fallback, v.one_of<Fallback>(
                                      {{"none", Fallback::none}, {"pageable", Fallback::pageable}}));
         }},
-    Row{{"fork", "hide", "hide or share",
-         "Whether forked children see the slabs. `share` excludes `huge_pages`."},
+    Row{{"fork", "hide", "hide or share", "Whether forked children see the slabs."},
         [](Settings& o, const Value& v) {
           return set(o.fork, v.one_of<Fork>({{"hide", Fork::hide}, {"share", Fork::share}}));
         }},
@@ -276,7 +278,9 @@ void check(const Options& options, const os::System& system) {
     refuse_value("name", options.name);
   }
   if (options.device && *options.device < 0) refuse_value("device", concat(*options.device));
-  if (options.backing > Backing::pageable) refuse_value("backing", name_of(options.backing));
+  if (options.backing > Backing::pageable && options.backing != Backing::automatic) {
+    refuse_value("backing", name_of(options.backing));
+  }
   if (options.budget == 0U) refuse_value("budget", "0");
   if (options.group_budget == 0U) refuse_value("group_budget", "0");
   if (options.group.size() > ledger::kLongestName ||
@@ -287,10 +291,6 @@ void check(const Options& options, const os::System& system) {
   }
   if (options.group.empty() == options.group_budget.has_value()) {
     refuse("the options group and group_budget need each other");
-  }
-  if (options.fork == Fork::share && backing::kind_of(options.backing).traits.copied_by_fork) {
-    refuse(concat("fork=share excludes backing=", name_of(options.backing),
-                  ", since each fork would copy all the slabs"));
   }
   if (options.numa < kNumaOff || options.numa >= os::kMostNumaNodes ||
       (options.numa >= 0 && !os::numa_node_exists(system.sysfs, options.numa))) {

@@ -149,7 +149,7 @@ std::shared_ptr<Core> open_pool(const Settings& settings, os::System system) {
   return registry().open(std::move(resolved), std::move(system));
 }
 
-std::size_t trim_pool(Core& core, std::size_t keep_bytes) {
+std::size_t trim_pool(Core& core, std::optional<std::size_t> keep_bytes) {
   if (!core.inherited()) release_leftovers_of_ended_pools();
   return core.trim(keep_bytes);
 }

@@ -12,7 +12,7 @@ namespace pinledger::detail {
 std::shared_ptr<Core> open_pool(const Settings& settings, os::System system = {});
 
 /// Pool::trim. It also releases the slabs that have emptied in pools that have ended.
-std::size_t trim_pool(Core& core, std::size_t keep_bytes);
+std::size_t trim_pool(Core& core, std::optional<std::size_t> keep_bytes);
 
 /// Ends the pool. It stays registered, and on the ledger, while memory is left on its books.
 void end_pool(Core& core) noexcept;

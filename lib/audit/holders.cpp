@@ -38,12 +38,12 @@ class Inheritance {
     if (!may_be_child || (birth && birth->has_run_exec)) {
       for (const os::Mapping& mapping : mappings) accounted_for_.insert(mapping.file);
       if (!seen.has_context) return;
-      for (const os::Mapping& mapping : host_allocations(mappings)) {
+      for (const os::Mapping& mapping : inheritable_pins(mappings)) {
         pinned_by_.emplace(mapping.file, seen.pid);
       }
       return;
     }
-    children_.push_back({&seen, host_allocations(mappings)});
+    children_.push_back({&seen, inheritable_pins(mappings)});
     if (!birth) return;
     const FirstSample& first = first_samples_[seen.pid] = first_sample(seen.pid, *birth, mappings);
     for (const os::Mapping& mapping : children_.back().mappings) {
@@ -92,7 +92,8 @@ class Inheritance {
     if (parent != nullptr && !child.mappings.empty()) account_for_parent_without_cuda(parent->pid);
     os::Mappings held = child.mappings;
     std::erase_if(held, [&](const os::Mapping& mapping) {
-      return mapping.range.bytes <= kDriverChunk || accounted_for_.contains(mapping.file);
+      const bool may_be_the_drivers = mapping.range.bytes <= kDriverChunk && !is_slab_file(mapping);
+      return may_be_the_drivers || accounted_for_.contains(mapping.file);
     });
     if (held.empty()) return;
 

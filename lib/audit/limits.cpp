@@ -34,27 +34,26 @@ std::uint64_t resident_bytes(const Process& process) {
 struct Charged {
   std::uint64_t shared = 0;
   std::uint64_t anonymous = 0;
-  std::uint64_t either = 0;  ///< pinned ranges that no ledger lists
+  std::uint64_t either = 0;  ///< huge pages and pinned ranges that no ledger lists
   std::uint64_t vmm = 0;     ///< in none of them
   DistinctBytes borrowed_files;
 
   void add(const Process& process) {
     shared += process.reserved_bytes(Backing::host_alloc) + process.unreleased_outside_pools;
-    anonymous += process.reserved_bytes(Backing::huge_pages);
     vmm += process.reserved_bytes(Backing::vmm);
     if (process.outside) shared += process.outside->allocated + process.outside->driver_allocated;
     borrowed_files.add_borrowed(process);
     const SlabSums unlisted = process.unlisted();
     shared += unlisted.unreleased;
-    either += unlisted.reserved(Backing::registered);
+    either += unlisted.reserved(Backing::registered) + unlisted.reserved(Backing::huge_pages);
     for (const FoundLedger& found : process.ledgers) {
       for (const ledger::SlabRow& slab : found.books.slabs) {
         const bool unreleased = slab.state != ledger::SlabRow::State::reserved;
         if (unreleased && slab.backing == Backing::host_alloc) shared += slab.range.bytes;
-        if ((unreleased && slab.backing == Backing::huge_pages) ||
-            (slab.backing == Backing::registered && slab.file == os::FileId{})) {
-          anonymous += slab.range.bytes;
-        }
+        const bool is_private = slab.file == os::FileId{};
+        if (slab.backing == Backing::huge_pages)
+          (is_private ? anonymous : shared) += slab.range.bytes;
+        if (slab.backing == Backing::registered && is_private) anonymous += slab.range.bytes;
       }
     }
   }

@@ -1,5 +1,7 @@
 #include "audit/pinned_mappings.hpp"
 
+#include "os/memory_file.hpp"
+
 namespace pinledger::audit {
 
 os::Mappings host_allocations(const os::Mappings& mappings) {
@@ -14,6 +16,16 @@ os::Mappings host_allocations(const os::Mappings& mappings) {
     std::erase_if(found,
                   [&](const auto& m) { return !aligned(m) && m.range.bytes != kDriverChunk; });
   }
+  return found;
+}
+
+bool is_slab_file(const os::Mapping& mapping) {
+  return os::is_memory_file_named(mapping.path, os::kSlabFileName);
+}
+
+os::Mappings inheritable_pins(const os::Mappings& mappings) {
+  os::Mappings found = host_allocations(mappings);
+  std::ranges::copy_if(mappings, std::back_inserter(found), is_slab_file);
   return found;
 }
 

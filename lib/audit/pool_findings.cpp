@@ -157,6 +157,26 @@ std::optional<Finding> examine_balance(const ledger::Books& books) {
           "memory. Run the program under AddressSanitizer to tell which."};
 }
 
+std::optional<Finding> examine_placement(const ledger::Books& books) {
+  const std::uint64_t far = books.pool.bytes_far_from_gpu().value_or(0);
+  // Memory that is interleaved on purpose over two nodes is half far.
+  if (far < 16_MiB || far / 3 < books.stats.reserved_bytes / 4) return std::nullopt;
+  Finding finding{
+      .kind = "far_from_gpu",
+      .severity = Severity::notice,
+      .bytes = far,
+      .summary = concat("has ", format_bytes(far), " far from its GPU, so copies may be slower"),
+      .evidence = {concat("GPU ", books.pool.device, " is on NUMA node ",
+                          books.pool.gpu_numa_node_plus_one - 1)},
+      .advice =
+          "See whether that node is full, and whether the numa option, a cpuset or numactl binds "
+          "the process to another. In Docker, add --cap-add SYS_NICE."};
+  for (const auto& [node, bytes] : books.pool.numa_shares) {
+    if (bytes > 0) finding.evidence.push_back(concat(format_bytes(bytes), " is on node ", node));
+  }
+  return finding;
+}
+
 }  // namespace
 
 void examine_pool(const Subject& subject, const ledger::Books& books, Findings& findings) {
@@ -177,6 +197,7 @@ void examine_pool(const Subject& subject, const ledger::Books& books, Findings& 
   add(examine_streams(books));
   add(examine_calls(books));
   add(examine_balance(books));
+  add(examine_placement(books));
 }
 
 }  // namespace pinledger::audit

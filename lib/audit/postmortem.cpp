@@ -87,13 +87,17 @@ void explain_growth(const ledger::Books& books, bool near_limit, Finding& findin
       growth(from, last, &Moment::reserved_bytes) + growth(from, last, &Moment::unreleased_bytes);
   // The pool's own slabs are in one of the kernel's figures too, by their backing.
   const auto backing = static_cast<Backing>(books.pool.backing);
-  const bool is_private = backing == Backing::huge_pages || backing == Backing::pageable;
+  const bool has_shared_slabs = std::ranges::any_of(books.slabs, [](const ledger::SlabRow& slab) {
+    return slab.borrowed == 0 && slab.file != os::FileId{} && slab.backing != Backing::vmm;
+  });
+  const bool is_shared = backing == Backing::host_alloc || has_shared_slabs;
+  const bool is_private = !is_shared && backing != Backing::vmm;
   const auto ordinary = [&](std::uint64_t Moment::*figure, bool has_slabs) {
     return minus_or_zero(growth(from, last, figure), has_slabs ? pinned : 0);
   };
   const std::uint64_t own = ordinary(&Moment::process_anonymous_bytes, is_private);
   const std::uint64_t all = std::max(own, ordinary(&Moment::anonymous_bytes, is_private));
-  const std::uint64_t shared = ordinary(&Moment::shared_bytes, backing == Backing::host_alloc);
+  const std::uint64_t shared = ordinary(&Moment::shared_bytes, is_shared);
 
   std::vector<std::string>& evidence = finding.evidence;
   evidence.push_back(concat("In its last ",

@@ -15,6 +15,7 @@ constexpr std::uint64_t kDriverUnpaged = 72_MiB;
 bool may_be_registered(const os::Mapping& mapping) {
   const auto under = [&](std::string_view folder) { return mapping.path.starts_with(folder); };
   return mapping.range.bytes >= 1_MiB && !file_name_of(mapping).starts_with("pinledger") &&
+         !is_slab_file(mapping) &&
          (under("/dev/shm/") || under("/memfd:") || under("/SYSV") || under("/dev/hugepages") ||
           under("/anon_hugepage"));
 }
@@ -47,7 +48,9 @@ OutsidePools estimate(const os::Mappings& mappings, const Process& process) {
     (mapping.range.bytes == kDriverChunk ? chunks : outside.allocated) +=
         slabs.bytes_outside(mapping);
   }
+  std::uint64_t slab_files = 0;  // that no ledger lists
   for (const os::Mapping& mapping : mappings) {
+    if (is_slab_file(mapping)) slab_files += slabs.bytes_outside(mapping);
     if (file_name_of(mapping) == "nvidiactl") outside.unpaged += slabs.bytes_outside(mapping);
     if (may_be_registered(mapping) && slabs.bytes_outside(mapping) == mapping.range.bytes) {
       outside.shared_files.push_back(mapping);
@@ -56,6 +59,7 @@ OutsidePools estimate(const os::Mappings& mappings, const Process& process) {
   const SlabSums unlisted = process.unlisted();
   take(take(unlisted.reserved(Backing::host_alloc), outside.allocated), chunks);
   take(unlisted.reserved(Backing::vmm), outside.unpaged);
+  outside.allocated += minus_or_zero(slab_files, unlisted.reserved(Backing::huge_pages));
 
   const std::uint64_t contexts = count_contexts(mappings);
   outside.driver_allocated = std::min(chunks, contexts * kDriverAllocated);

@@ -1,4 +1,4 @@
-// Huge pages of our own, registered with the driver. Most of a pin's time goes on making pages, and
+// Private huge pages, registered with the driver. Most of a pin's time goes on making pages, and
 // here that happens on many threads, while the driver is free to serve others.
 #include "backing/registration.hpp"
 #include "backing/shared_steps.hpp"
@@ -10,10 +10,7 @@ namespace {
 class HugePages final : public Kind {
  public:
   constexpr HugePages()
-      : Kind({.label = Backing::huge_pages,
-              .unit = os::kSlabAlignment,
-              .release_waits = true,
-              .copied_by_fork = true}) {}
+      : Kind({.label = Backing::huge_pages, .unit = os::kSlabAlignment, .release_waits = true}) {}
 
   [[nodiscard]] Verdict release(const Slab& slab, const os::System& system) const override {
     const Verdict verdict = unregister_memory(slab, slab.range, system);
@@ -26,7 +23,7 @@ class HugePages final : public Kind {
 
  private:
   void fill(Slab& slab, const Order& order, const os::System& system) const override {
-    map_resident(slab, order, os::Pages::huge_private, Fork::hide, system);
+    map_resident(slab, order, {.method = os::Population::Method::private_huge}, Fork::hide, system);
     Cleanup unmap([&] { discard_remains(slab); });
     register_memory(slab, slab.range, order.blocking, system);
     unmap.cancel();

@@ -17,10 +17,11 @@ Slab Kind::make(const Order& order, const os::System& system) const {
     slab.owner = order.owner;
   }
   fill(slab, order, system);
+  if (!slab.numa.is_known()) slab.numa = os::NumaPlacement::measure(slab.range, system.sysfs);
   return slab;
 }
 
-Verdict Kind::check(const Slab& slab, const os::System& system) noexcept try {
+Verdict Kind::check(const Slab& slab, const os::System& system) const noexcept try {
   if (slab.file == os::FileId{}) return Verdict::unchecked;
   const auto mappings = os::Procfs(system.procfs).own_mappings_in(slab.range);
   if (!mappings) return Verdict::unchecked;
@@ -30,7 +31,10 @@ Verdict Kind::check(const Slab& slab, const os::System& system) noexcept try {
   return Verdict::unchecked;
 }
 
-const Kind& kind_of(Backing backing) {
+const Kind& kind_of(Backing backing, Fork fork) {
+  if (backing == Backing::automatic) return host_alloc();
+  // Each fork would copy private pinned memory whole.
+  if (backing == Backing::huge_pages && fork == Fork::share) return shared_huge_pages();
   for (const Kind* kind : {&host_alloc(), &huge_pages(), &vmm()}) {
     if (kind->traits.label == backing) return *kind;
   }

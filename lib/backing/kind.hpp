@@ -8,6 +8,7 @@
 
 #include "backing/slab.hpp"
 #include "driver/owner.hpp"
+#include "os/populate.hpp"
 #include "os/system.hpp"
 
 namespace pinledger::backing {
@@ -21,7 +22,6 @@ struct Traits {
   bool unmapped_by_reset = false;  ///< so that its addresses can be given to others
   bool release_waits = false;      ///< for running kernels, and freezes other threads meanwhile
   bool charged_to_cgroup = true;
-  bool copied_by_fork = false;  ///< so that it can't be shared with a child
 
   [[nodiscard]] std::size_t size_unit() const;
   /// The smallest slab that holds `bytes`.
@@ -38,6 +38,7 @@ struct Order {
   std::optional<int> numa_node{};
   Fork fork = Fork::hide;
   driver::Blocking blocking = driver::Blocking::allowed;  ///< for the turn at the driver
+  os::HugePageEffort* huge_page_effort = nullptr;
 };
 // NOLINTEND(readability-redundant-member-init)
 
@@ -45,11 +46,11 @@ struct Order {
 enum class Verdict {
   released,
   unchecked,     ///< it gave no means to tell
-  still_mapped,  ///< the driver kept the mapping
+  still_mapped,  ///< the driver kept the mapping or its file, and check() shows for how long
   still_pinned,  ///< the driver kept its references to the pages
 };
 
-/// Has no state, and is thread-safe. The caller keeps a slab's owner retained.
+/// Thread-safe. The caller keeps a slab's owner retained.
 class Kind {
  public:
   const Traits traits;
@@ -62,8 +63,8 @@ class Kind {
   /// Releases the slab under its owner, and asks the kernel. If it throws, the slab is as it was.
   [[nodiscard]] virtual Verdict release(const Slab& slab, const os::System& system) const = 0;
 
-  /// Asks the kernel whether a released slab is still mapped. It makes no driver call.
-  [[nodiscard]] static Verdict check(const Slab& slab, const os::System& system) noexcept;
+  /// Asks the kernel whether it still holds a released slab. It makes no driver call.
+  [[nodiscard]] virtual Verdict check(const Slab& slab, const os::System& system) const noexcept;
 
   /// Frees what is left of a slab whose pin ended with its owner. It makes no driver call.
   virtual void discard_remains(const Slab& /*slab*/) const noexcept {}
@@ -80,11 +81,12 @@ class Kind {
   virtual void fill(Slab& slab, const Order& order, const os::System& system) const = 0;
 };
 
-/// For a value of the `backing` option.
-const Kind& kind_of(Backing backing);
+/// For a value of the `backing` option. For `auto` it is host_alloc, whose sizes that follows.
+const Kind& kind_of(Backing backing, Fork fork = Fork::hide);
 
 const Kind& host_alloc();
 const Kind& huge_pages();
+const Kind& shared_huge_pages();
 const Kind& vmm();
 const Kind& pageable();
 

@@ -17,10 +17,10 @@ class Pageable final : public Kind {
 
  private:
   void fill(Slab& slab, const Order& order, const os::System& system) const override {
-    const bool shared = order.fork == Fork::share;
-    map_resident(slab, order, shared ? os::Pages::small_shared : os::Pages::huge_private,
-                 order.fork, system);
-    if (shared) identify_mapping(slab, system);
+    const bool is_shared = order.fork == Fork::share;
+    using enum os::Population::Method;
+    map_resident(slab, order, {.method = is_shared ? shared : private_huge}, order.fork, system);
+    if (is_shared) identify_mapping(slab, system);
   }
 };
 

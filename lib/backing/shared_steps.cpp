@@ -8,18 +8,22 @@
 
 namespace pinledger::backing {
 
-void map_resident(Slab& slab, const Order& order, os::Pages pages, Fork fork,
+void map_resident(Slab& slab, const Order& order, os::Population how, Fork fork,
                   const os::System& system) {
   // A slab that is smaller than a huge page gets none, and is not rounded up to one.
   const std::size_t huge_page = os::huge_page_size(system.sysfs);
-  const bool gets_huge_pages = pages == os::Pages::huge_private && order.bytes >= huge_page;
+  using enum os::Population::Method;
+  const bool gets_huge_pages = how.method != shared && order.bytes >= huge_page;
   const std::size_t stride = std::max(gets_huge_pages ? huge_page : 0, os::kSlabAlignment);
-  slab.range = os::map_guarded(order.bytes, pages, stride);
+  const auto pages = how.method == private_huge ? os::Pages::huge_private : os::Pages::small_shared;
+  slab.range = os::map_guarded(order.bytes, pages, stride, how.file);
   Cleanup unmap([&] { os::unmap_guarded(slab.range); });
   // Before the first touch, so that no fork can copy a page.
   apply_fork_option(slab, fork);
   os::prefer_numa_node(slab.range, order.numa_node);
-  os::populate(slab.range, stride);
+  how.numa_node = order.numa_node;
+  how.effort = order.huge_page_effort;
+  os::populate(slab.range, how, system);
   unmap.cancel();
 }
 

@@ -7,7 +7,7 @@
 namespace pinledger::backing {
 
 /// Maps memory for the slab, applies `fork` to it, and makes it resident. Throws OUT_OF_MEMORY.
-void map_resident(Slab& slab, const Order& order, os::Pages pages, Fork fork,
+void map_resident(Slab& slab, const Order& order, os::Population how, Fork fork,
                   const os::System& system);
 
 /// Call it straight after the mapping is made.

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <memory>
+
 #include "base/range.hpp"
 #include "driver/context.hpp"
 #include "os/fork.hpp"
+#include "os/numa_placement.hpp"
 
 namespace pinledger::backing {
 
 class Kind;
+class SlabFile;
 
 /// One registration with the driver. It only describes the memory, so it can be copied freely.
 struct Slab {
@@ -20,6 +24,9 @@ struct Slab {
   /// The shared mapping behind it. Zero if it is private, or procfs could not be read.
   os::FileId file;
   std::uint64_t file_offset = 0;
+  std::shared_ptr<SlabFile> open_file;  ///< only for shared huge pages
+
+  os::NumaPlacement numa;
 
   /// Tells our registration from a later one at the same address. Zero if it is not known.
   driver::Id registration = 0;

@@ -65,7 +65,7 @@ class Vmm final : public Kind {
   }
 
  private:
-  static Verdict unmap(const Slab& slab, const os::System& system) {
+  [[nodiscard]] Verdict unmap(const Slab& slab, const os::System& system) const {
     const driver::Api& calls = driver::api();
     const bool claims_success =
         calls.cuMemUnmap(slab.range.begin, slab.range.bytes) == driver::kSuccess;
@@ -100,6 +100,7 @@ class Vmm final : public Kind {
       undo_mapping.cancel();
       unreserve.cancel();
       slab.range = {begin, bytes};
+      slab.numa = os::NumaPlacement::all_on(node);  // the kernel can't say for such a mapping
       apply_fork_option(slab, order.fork);
     }
     identify_mapping(slab, system);

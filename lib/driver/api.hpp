@@ -60,6 +60,8 @@ inline constexpr int kNotCapturing = 0;
 inline constexpr int kCapturing = 1;
 inline constexpr unsigned kUserObjectNoSync = 1;
 inline constexpr unsigned kUserObjectMove = 1;
+inline constexpr int kAttributeSameAddressForRegistered = 91;
+inline constexpr int kAttributeHostRegister = 99;
 inline constexpr int kAttributeVirtualMemory = 102;
 
 struct MemoryLocation {

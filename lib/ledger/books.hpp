@@ -65,6 +65,25 @@ struct PoolRow {
   std::uint64_t inherited_bytes = 0;
   /// Reserved less live, padding, pending and free, when the pool was last at rest. It must be 0.
   std::int64_t drift_bytes = 0;
+
+  /// Where the reserved bytes lie, largest share first. All are 0 unless that is known for every
+  /// slab.
+  struct NumaShare {
+    std::uint64_t node = 0;
+    std::uint64_t bytes = 0;
+  };
+  std::array<NumaShare, 16> numa_shares{};
+  std::uint64_t gpu_numa_node_plus_one = 0;  ///< 0 if it is not known
+
+  /// The reserved bytes on other NUMA nodes than the owner's GPU. Absent if that is not known.
+  [[nodiscard]] std::optional<std::uint64_t> bytes_far_from_gpu() const {
+    if (gpu_numa_node_plus_one == 0 || numa_shares.front().bytes == 0) return std::nullopt;
+    std::uint64_t far = 0;
+    for (const NumaShare& share : numa_shares) {
+      if (share.node + 1 != gpu_numa_node_plus_one) far += share.bytes;
+    }
+    return far;
+  }
 };
 
 struct TagRow {

@@ -16,14 +16,14 @@ bool lists(std::string_view list, std::string_view wanted) {
   return false;
 }
 
-/// On a machine with both versions, the memory controller is v1's if v1 lists it.
-std::optional<Cgroup> find_membership(std::string_view text) {
+/// On a machine with both versions, a controller is v1's if v1 lists it.
+std::optional<Cgroup> find_membership(std::string_view text, std::string_view controller) {
   std::optional<Cgroup> unified;
   while (!text.empty()) {
     std::string_view line = take_until(text, '\n');
     const std::string_view hierarchy = take_until(line, ':');
     const std::string_view controllers = take_until(line, ':');
-    if (lists(controllers, "memory")) return Cgroup{std::string(line), {}, true};
+    if (lists(controllers, controller)) return Cgroup{std::string(line), {}, true};
     if (hierarchy == "0") unified = Cgroup{std::string(line), {}, false};
   }
   return unified;
@@ -73,7 +73,8 @@ std::optional<std::string> find_by_member(const std::string& directory, int leve
   return std::nullopt;
 }
 
-std::optional<Mount> find_mount(std::string_view text, const Cgroup& cgroup) {
+std::optional<Mount> find_mount(std::string_view text, const Cgroup& cgroup,
+                                std::string_view controller) {
   std::optional<Mount> found;
   while (!text.empty()) {
     std::string_view line = take_until(text, '\n');
@@ -85,7 +86,7 @@ std::optional<Mount> find_mount(std::string_view text, const Cgroup& cgroup) {
     const std::string_view type = take_word(line);
     take_word(line);
     const bool ours =
-        cgroup.v1 ? type == "cgroup" && lists(take_word(line), "memory") : type == "cgroup2";
+        cgroup.v1 ? type == "cgroup" && lists(take_word(line), controller) : type == "cgroup2";
     if (root == "/") root.clear();
     // The one nearest the top shows the most ancestors. One above our namespace shows everything.
     const bool reaches = root.starts_with("/..") || (!cgroup.name.starts_with("/..") &&
@@ -130,8 +131,17 @@ std::vector<Cgroup> CgroupFinder::memory_cgroups(Pid pid) const {
 }
 
 std::vector<Cgroup> CgroupFinder::memory_cgroups_in(std::string_view membership) const {
-  auto member = find_membership(membership);
-  auto mount = member ? find_mount(mounts_, *member) : std::nullopt;
+  return cgroups_in(membership, "memory");
+}
+
+std::vector<Cgroup> CgroupFinder::cpu_cgroups(Pid pid) const {
+  return cgroups_in(procfs_.read(pid, "cgroup").value_or(""), "cpu");
+}
+
+std::vector<Cgroup> CgroupFinder::cgroups_in(std::string_view membership,
+                                             std::string_view controller) const {
+  auto member = find_membership(membership, controller);
+  auto mount = member ? find_mount(mounts_, *member, controller) : std::nullopt;
   if (!mount) return {};
   if (mount->directory.starts_with("/sys/")) mount->directory.replace(0, 4, sysfs_);
   if (mount->root.starts_with("/..")) {
@@ -184,6 +194,21 @@ std::optional<CgroupUse> read_use(const Cgroup& cgroup) {
 std::optional<std::uint64_t> read_oom_kills(const Cgroup& cgroup) {
   const char* file = cgroup.v1 ? "/memory.oom_control" : "/memory.events";
   return find_figure(read_kernel_file(cgroup.directory + file).value_or(""), "oom_kill");
+}
+
+std::optional<std::size_t> read_cpu_quota(const Cgroup& cgroup) {
+  const auto read = [&](const char* name) {
+    return std::string(trimmed(read_kernel_file(cgroup.directory + name).value_or("")));
+  };
+  // Microseconds of CPU time in each period, or "max" or -1, and then the period.
+  const std::string both = cgroup.v1
+                               ? concat(read("/cpu.cfs_quota_us"), " ", read("/cpu.cfs_period_us"))
+                               : read("/cpu.max");
+  std::string_view text = both;
+  const auto quota = parse_number(take_word(text));
+  const auto period = parse_number(take_word(text));
+  if (!quota || !period || *quota == 0 || *period == 0) return std::nullopt;
+  return (*quota - 1) / *period + 1;
 }
 
 }  // namespace pinledger::os

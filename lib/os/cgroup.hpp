@@ -1,4 +1,4 @@
-// The memory controller of cgroup v1 and v2. Every call that reads may throw OutOfDescriptors.
+// The memory and CPU limits of cgroup v1 and v2. Every call that reads may throw OutOfDescriptors.
 #pragma once
 
 #include <cstdint>
@@ -25,8 +25,12 @@ class CgroupFinder {
   [[nodiscard]] std::vector<Cgroup> memory_cgroups(Pid pid) const;
   /// The same from the text of its cgroup file in procfs.
   [[nodiscard]] std::vector<Cgroup> memory_cgroups_in(std::string_view membership) const;
+  /// As memory_cgroups, for the CPU controller.
+  [[nodiscard]] std::vector<Cgroup> cpu_cgroups(Pid pid) const;
 
  private:
+  [[nodiscard]] std::vector<Cgroup> cgroups_in(std::string_view membership,
+                                               std::string_view controller) const;
   [[nodiscard]] std::string from_the_top(const std::string& name, const std::string& mount_root,
                                          const std::string& mount_directory) const;
 
@@ -54,5 +58,8 @@ struct CgroupUse {
 std::optional<CgroupUse> read_use(const Cgroup& cgroup);
 
 std::optional<std::uint64_t> read_oom_kills(const Cgroup& cgroup);
+
+/// Rounded up to whole CPUs. Absent if it has none, or it can't be read.
+std::optional<std::size_t> read_cpu_quota(const Cgroup& cgroup);
 
 }  // namespace pinledger::os

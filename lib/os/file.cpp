@@ -76,6 +76,10 @@ bool File::allocate(std::uint64_t bytes) const {
   return errno == 0;
 }
 
+bool File::resize(std::uint64_t bytes) const {
+  return may_grow_to(bytes) && ::ftruncate(descriptor_, static_cast<off_t>(bytes)) == 0;
+}
+
 bool File::write_at(std::uint64_t offset, const void* data, std::size_t bytes) const {
   if (!may_grow_to(offset + bytes)) return false;
   for (std::size_t done = 0; done < bytes;) {

@@ -57,6 +57,10 @@ class File {
   [[nodiscard]] bool write_at(std::uint64_t offset, const void* data, std::size_t bytes) const;
   /// Gives storage to the first `bytes`.
   [[nodiscard]] bool allocate(std::uint64_t bytes) const;
+  [[nodiscard]] bool resize(std::uint64_t bytes) const;
+
+  /// Lets go of the descriptor without closing it.
+  void forget() noexcept { descriptor_ = -1; }
 
  private:
   int descriptor_ = -1;

@@ -15,7 +15,7 @@ constinit UninheritedFile* uninherited_files = nullptr;  // under the gate
 
 void close_uninherited_files() {
   for (UninheritedFile* entry = uninherited_files; entry != nullptr; entry = entry->next_) {
-    entry->file_ = File();
+    entry->close();
   }
 }
 
@@ -47,10 +47,24 @@ bool ForkWatch::saw_fork() const noexcept { return forks_started != forks_finish
 
 std::unique_lock<std::mutex> delay_forks() { return std::unique_lock(gate); }
 
-UninheritedFile::UninheritedFile(const std::string& path, int flags) {
+UninheritedFile::UninheritedFile(const std::string& path, int flags)
+    : UninheritedFile([&path, flags] { return File::open(path, flags); }) {}
+
+UninheritedFile::UninheritedFile(const std::function<File()>& open) {
   const auto lock = delay_forks();
-  file_ = File::open(path, flags);
+  file_ = open();
+  if (file_) id_ = file_.status().value_or(FileStatus{}).id;
   next_ = std::exchange(uninherited_files, this);
+}
+
+bool UninheritedFile::is_intact() const noexcept {
+  const auto status = file_ ? file_.status() : std::nullopt;
+  return status && status->id == id_;
+}
+
+void UninheritedFile::close() noexcept {
+  if (!is_intact()) file_.forget();
+  file_ = File();
 }
 
 UninheritedFile::~UninheritedFile() {
@@ -58,7 +72,7 @@ UninheritedFile::~UninheritedFile() {
   UninheritedFile** link = &uninherited_files;
   while (*link != this) link = &(*link)->next_;
   *link = next_;
-  file_ = File();
+  close();
 }
 
 }  // namespace pinledger::os

@@ -1,57 +1,24 @@
 #include "os/memory.hpp"
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <new>
-#include <thread>
-#include <vector>
 
 #include <pinledger/error.hpp>
 
 #include "base/text.hpp"
-#include "os/file.hpp"
-#include "os/worker.hpp"
 
 namespace pinledger::os {
 namespace {
 
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
-
 [[noreturn]] void refuse(std::size_t bytes, int error) {
   throw Error(PINLEDGER_OUT_OF_MEMORY, concat("the kernel would not provide ", format_bytes(bytes),
                                               ": ", describe_errno(error)));
-}
-
-/// Returns errno, or 0.
-int populate_here(Range range, std::size_t huge_page) {
-  // Faults scale across threads, and the advice, which takes the process's memory lock, does not.
-  // So they make the huge pages, and it makes whatever is left.
-  for (Address at = range.begin; at < range.end(); at += huge_page) {
-    *static_cast<volatile char*>(pointer_to(at)) = 0;
-  }
-  while (::madvise(range.pointer(), range.bytes, kPopulateWrite) != 0) {
-    if (errno == ENOMEM || errno == EFAULT) return errno;
-    if (errno == EINTR) continue;
-    // Kernels before 5.14 lack the advice.
-    for (Address page = range.begin; page < range.end(); page += page_size()) {
-      *static_cast<volatile char*>(pointer_to(page)) = 0;
-    }
-    break;
-  }
-  return 0;
-}
-
-std::size_t usable_cpus() {
-  cpu_set_t cpus;
-  if (::sched_getaffinity(0, sizeof cpus, &cpus) != 0) return std::thread::hardware_concurrency();
-  return static_cast<std::size_t>(CPU_COUNT(&cpus));
 }
 
 }  // namespace
@@ -64,7 +31,7 @@ std::size_t huge_page_size(const std::string& sysfs) {
   return bytes && std::has_single_bit(*bytes) ? *bytes : page_size() / 8 * page_size();
 }
 
-Range map_guarded(std::size_t bytes, Pages pages, std::size_t alignment) {
+Range map_guarded(std::size_t bytes, Pages pages, std::size_t alignment, const File* file) {
   const std::size_t guard = page_size();
   const std::size_t span = bytes + alignment + guard;
   void* raw = ::mmap(nullptr, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -75,8 +42,9 @@ Range map_guarded(std::size_t bytes, Pages pages, std::size_t alignment) {
   unmap({range.end() + guard, whole.end() - range.end() - guard});
 
   const int sharing = pages == Pages::small_shared ? MAP_SHARED : MAP_PRIVATE;
-  if (::mmap(range.pointer(), bytes, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_FIXED,
-             -1, 0) == MAP_FAILED) {
+  const int flags = sharing | MAP_FIXED | (file != nullptr ? 0 : MAP_ANONYMOUS);
+  if (::mmap(range.pointer(), bytes, PROT_READ | PROT_WRITE, flags,
+             file != nullptr ? file->descriptor() : -1, 0) == MAP_FAILED) {
     const int error = errno;
     unmap_guarded(range);
     refuse(bytes, error);
@@ -100,33 +68,6 @@ void* map_sparse(std::size_t bytes) {
 
 void unmap(Range range) noexcept {
   if (range.bytes > 0) ::munmap(range.pointer(), range.bytes);
-}
-
-void populate(Range range, std::size_t huge_page) {
-  // A thread takes about as long to start as a huge page takes to clear.
-  const std::size_t piece = std::max(2 * kSlabAlignment, huge_page);
-  constexpr std::size_t kMostThreads = 16;
-  std::atomic<std::size_t> next{0};
-  std::atomic<int> failure{0};
-  const auto work = [&] {
-    for (std::size_t at = 0; failure == 0 && (at = next.fetch_add(piece)) < range.bytes;) {
-      const int error =
-          populate_here({range.begin + at, std::min(piece, range.bytes - at)}, huge_page);
-      if (error != 0) failure = error;
-    }
-  };
-  {
-    const std::size_t threads = std::min({range.bytes / piece, usable_cpus(), kMostThreads});
-    std::vector<std::jthread> helpers;
-    try {
-      const SignalsBlocked blocked;
-      while (helpers.size() + 1 < threads) helpers.emplace_back(work);
-    } catch (const std::exception&) {
-      // With fewer helpers it only takes longer.
-    }
-    work();
-  }
-  if (failure != 0) refuse(range.bytes, failure);
 }
 
 std::size_t bytes_in_memory(Range pages) noexcept {

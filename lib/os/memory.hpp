@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/range.hpp"
+#include "os/file.hpp"
 
 namespace pinledger::os {
 
@@ -24,17 +25,15 @@ inline Range whole_pages(Range range) {
 enum class Pages { small_private, small_shared, huge_private };
 
 /// Untouched memory with an inaccessible page on each side. Those keep the kernel from merging it
-/// with a neighbour, so that smaps reports it alone. Throws Error(OUT_OF_MEMORY).
-Range map_guarded(std::size_t bytes, Pages pages, std::size_t alignment = kSlabAlignment);
+/// with a neighbour, so that smaps reports it alone. Shared memory maps `file`, if there is one.
+/// Throws Error(OUT_OF_MEMORY).
+Range map_guarded(std::size_t bytes, Pages pages, std::size_t alignment = kSlabAlignment,
+                  const File* file = nullptr);
 void unmap_guarded(Range range) noexcept;
 
 /// Zeroed memory for tables, of which only the touched pages cost anything. Throws std::bad_alloc.
 void* map_sparse(std::size_t bytes);
 void unmap(Range range) noexcept;
-
-/// Makes every page resident, on several threads if it is large. No two threads work within one
-/// `huge_page`, since each would make a whole one. Throws Error(OUT_OF_MEMORY).
-void populate(Range range, std::size_t huge_page);
 
 /// How much of `pages` is in memory now. What can't be asked about counts as not.
 std::size_t bytes_in_memory(Range pages) noexcept;

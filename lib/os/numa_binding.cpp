@@ -131,6 +131,11 @@ NumaNodes numa_nodes_with_memory(const std::string& sysfs) {
   return nodes;
 }
 
+bool numa_node_has_memory(const std::string& sysfs, int node) {
+  const std::string list = read_file(sysfs + "/devices/system/node/has_memory").value_or("");
+  return parse_numa_nodes(trimmed(list)).value_or(NumaNodes()).test(static_cast<std::size_t>(node));
+}
+
 std::optional<NumaNodes> find_numa_binding(const Procfs& procfs, Pid pid, const NumaNodes& all,
                                            NumaPolicy policy) {
   if (all.count() < 2) return std::nullopt;

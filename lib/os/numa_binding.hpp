@@ -29,6 +29,8 @@ struct NumaMemory {
 std::optional<NumaMemory> read_numa_memory(const std::string& sysfs, const NumaNodes& nodes);
 
 NumaNodes numa_nodes_with_memory(const std::string& sysfs);
+/// False also if that can't be read.
+bool numa_node_has_memory(const std::string& sysfs, int node);
 
 /// A pool that is given a NUMA node replaces the thread's memory policy while it pins.
 enum class NumaPolicy { applies, replaced };

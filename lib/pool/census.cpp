@@ -30,6 +30,23 @@ ledger::SlabRow row_of(const SlabInfo& info) {
   return row;
 }
 
+void note_numa_shares(std::span<const SlabInfo> slabs, ledger::PoolRow& pool) {
+  pool.numa_shares = {};
+  std::map<int, std::uint64_t> by_node;
+  for (const SlabInfo& info : slabs) {
+    if (!is_reserved(info.state)) continue;
+    if (!info.slab.numa.is_known()) return;
+    info.slab.numa.add_to(by_node, info.bytes());
+  }
+  std::vector<ledger::PoolRow::NumaShare> shares;
+  shares.reserve(by_node.size());
+  for (const auto& [node, bytes] : by_node) {
+    shares.push_back({static_cast<std::uint64_t>(node), bytes});
+  }
+  std::ranges::partial_sort_copy(shares, pool.numa_shares,
+                                 [](const auto& a, const auto& b) { return a.bytes > b.bytes; });
+}
+
 }  // namespace
 
 Stats Census::stats() {
@@ -99,8 +116,14 @@ void Census::describe_pool(ledger::PoolRow& pool) {
   pool.stream_stall_ms = milliseconds(streams_.progress().longest_stall);
   std::copy(errors_.begin(), errors_.end(), pool.errors_by_status.begin());
   const Generation* generation = slabs_.generations.newest();
-  pool.backing = static_cast<std::uint64_t>(generation != nullptr ? generation->kind->traits.label
-                                                                  : options_.backing);
+  Backing backing = generation != nullptr ? generation->kind->traits.label : options_.backing;
+  if (backing == Backing::automatic) {
+    backing = backing::pick_automatically(options_.fork, {}, slabs_.system).kind.traits.label;
+  }
+  pool.backing = static_cast<std::uint64_t>(backing);
+  if (generation != nullptr && generation->gpu_numa_node) {
+    pool.gpu_numa_node_plus_one = static_cast<std::uint64_t>(*generation->gpu_numa_node) + 1;
+  }
   pool.device = (generation != nullptr ? generation->device : options_.device)
                     .value_or(ledger::PoolRow::kNoDevice);
 }
@@ -113,6 +136,7 @@ std::vector<SlabInfo> Census::list_slabs(ledger::Books& books) {
   books.pool.omitted_slabs = 0;
   books.slabs.clear();
   for (const SlabInfo& slab : slabs) books.slabs.push_back(row_of(slab));
+  note_numa_shares(slabs, books.pool);
   books.pool.inherited_bytes = 0;
   for (const SlabInfo& slab : slabs_.table.empty_slabs()) {
     if (slab.child && slab.state == in_heap) books.pool.inherited_bytes += slab.bytes();

@@ -152,12 +152,13 @@ void Core::reserve(std::size_t bytes, std::size_t largest_block) {
   if (bytes > 0) finder_.reserve(bytes, largest_block);
 }
 
-std::size_t Core::trim(std::size_t keep_bytes) {
+std::size_t Core::trim(std::optional<std::size_t> keep_bytes) {
   require_own_process();
   streams_.deferred_waits().settle();
   streams_.collect(stream::FenceLane::Tidy::idle_queues);
   finder_.tidy();
-  const std::size_t released = slabs_.releaser.trim(keep_bytes);
+  const std::size_t released =
+      keep_bytes ? slabs_.releaser.trim(*keep_bytes) : slabs_.releaser.trim_unreserved();
   if (const Generation* generation = slabs_.generations.newest())
     slabs_.grower.start_afresh(*generation);
   books_.publish();

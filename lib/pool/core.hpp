@@ -47,7 +47,8 @@ class Core : public std::enable_shared_from_this<Core> {
   std::uint32_t tag(std::string_view name, bool long_lived);
   std::uint32_t set_thread_tag(std::uint32_t tag);
   void reserve(std::size_t bytes, std::size_t largest_block);
-  std::size_t trim(std::size_t keep_bytes);
+  /// With no `keep_bytes`, it keeps just what reserve() has pinned.
+  std::size_t trim(std::optional<std::size_t> keep_bytes);
   void on_pressure(std::function<void(std::size_t)> callback);
 
   /// A range can be pinned again after a reset, and then has two pins to end. A ticket tells them

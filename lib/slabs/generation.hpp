@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "backing/kind.hpp"
+#include "backing/automatic.hpp"
 #include "driver/pin_scope.hpp"
 #include "heap/heap.hpp"
 #include "os/exit.hpp"
@@ -20,6 +20,8 @@ struct Generation {
   std::weak_ptr<const driver::Owner> owner;
   std::optional<int> device;
   std::optional<int> numa_node;
+  std::optional<int> gpu_numa_node;                  ///< whatever the `numa` option says
+  std::optional<backing::Automatic> automatic;       ///< what `kind` may point to
   const backing::Kind* kind = &backing::pageable();  ///< the option's, or the fallback
   const Generation* older = nullptr;                 ///< the last one with another heap
   std::size_t number = 0;                            ///< how many came before it

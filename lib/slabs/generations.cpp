@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "os/numa.hpp"
+#include "os/numa_binding.hpp"
 
 namespace pinledger::slabs {
 
@@ -56,6 +56,17 @@ const Generation& Generations::obtain(driver::Blocking blocking) {
   const auto numa_node = choose_numa_node(owner.get());
   const bool same_heap = before != nullptr && before->heap_survives();
   auto heap = same_heap ? before->heap : std::make_shared<heap::Heap>(os::can_poison());
+  const backing::Kind* kind = &backing::kind_of(options_.backing, options_.fork);
+  const bool is_automatic = owner && options_.backing == Backing::automatic;
+  if (is_automatic) {
+    kind = &backing::pick_automatically(options_.fork, owner->device(), system_).kind;
+  }
+  auto gpu_numa_node =
+      owner ? os::numa_node_of_device(system_.sysfs, owner->pci_address()) : std::nullopt;
+  // No memory is nearer than any other to a GPU whose node has none.
+  if (gpu_numa_node && !os::numa_node_has_memory(system_.sysfs, *gpu_numa_node)) {
+    gpu_numa_node.reset();
+  }
   Generation& fresh = all_.emplace_back();
   fresh.heap = std::move(heap);
   fresh.older = same_heap ? before->older : before;
@@ -66,7 +77,9 @@ const Generation& Generations::obtain(driver::Blocking blocking) {
     fresh.context = owner->context();
     fresh.owner = owner;
     fresh.device = owner->device();
-    fresh.kind = &backing::kind_of(options_.backing);
+    fresh.gpu_numa_node = gpu_numa_node;
+    const bool can_switch = is_automatic && kind != &backing::host_alloc();
+    fresh.kind = can_switch ? &fresh.automatic.emplace(*kind) : kind;
   }
   owner_ = owner;
   table_.occupy_lost_addresses();

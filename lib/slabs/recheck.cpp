@@ -12,7 +12,7 @@ void recheck_unreleased(SlabTable& table, const os::System& system) {
     const backing::Slab& slab = info.slab;
     const bool driver_let_go =
         info.state == SlabState::kept_by_child ||
-        (info.still_mapped && backing::Kind::check(slab, system) == backing::Verdict::released);
+        (info.still_mapped && slab.kind->check(slab, system) == backing::Verdict::released);
     if (!driver_let_go) continue;
     table.let_go(info.id,
                  info.child ? children.find(slab.range, slab.file, info.child) : std::nullopt);

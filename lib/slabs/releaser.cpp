@@ -25,6 +25,8 @@ std::size_t Releaser::trim(std::size_t keep_bytes) {
   return release_past_floor({any_slab, keeping(keep_bytes)});
 }
 
+std::size_t Releaser::trim_unreserved() { return release_chosen({is_spare, keeping(0), floor_}); }
+
 /// What is released on demand is no longer reserved.
 std::size_t Releaser::release_past_floor(const Choice& choice) {
   const std::size_t released = release_chosen(choice);

@@ -30,6 +30,9 @@ class Releaser {
   /// Until at most `keep_bytes` of empty slabs are left.
   std::size_t trim(std::size_t keep_bytes);
 
+  /// All that no reservation counts on.
+  std::size_t trim_unreserved();
+
   /// Those of `slabs` that are still spare, before a slab of `incoming_bytes` is pinned.
   std::size_t release_for_growth(std::span<const Range> slabs, std::size_t incoming_bytes);
 

@@ -79,8 +79,7 @@ TEST(Options, ABadOneIsNamed) {
       {"numa=999", "no such node"},
       {"name=", "option name"},
       {"group=../x,group_budget=1G", "option group"},
-      {"group=job", "group and group_budget need each other"},
-      {"backing=huge_pages,fork=share", "fork=share excludes backing=huge_pages"}};
+      {"group=job", "group and group_budget need each other"}};
   for (const auto& [options, message] : cases) {
     EXPECT_THAT(error_for(options), AllOf(StartsWith("bad_option"), HasSubstr(message)));
   }

@@ -183,7 +183,10 @@ class SimulatedFaults : public SimulatedTest, public testing::WithParamInterface
     static_cast<void>(std::fflush(stdout));
   }
 };
-PINLEDGER_FOR_EACH_BACKING(SimulatedFaults);
+// `auto` takes every step that huge_pages does.
+INSTANTIATE_TEST_SUITE_P(Each, SimulatedFaults,
+                         testing::Values(Backing::host_alloc, Backing::automatic, Backing::vmm),
+                         [](const auto& backing) { return std::string(name_of(backing.param)); });
 
 TEST_P(SimulatedFaults, EachDriverCall) {
   constexpr int kUnknownError = 999;

@@ -106,7 +106,8 @@ TEST_F(Forks, AChildIsRefusedTheDestroyOfItsOwnCppPool) {
 }
 
 TEST_F(Forks, ASharedSlabIsReusedAndNotUnpinnedWhileAChildHasIt) {
-  for (const Backing backing : {Backing::host_alloc, Backing::vmm, Backing::pageable}) {
+  for (const Backing backing : {Backing::host_alloc, Backing::huge_pages, Backing::automatic,
+                                Backing::vmm, Backing::pageable}) {
     SCOPED_TRACE(name_of(backing));
     Pool pool({.backing = backing, .fork = Fork::share});
     Buffer buffer = pool.allocate(32_MiB);

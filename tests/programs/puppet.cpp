@@ -2,11 +2,14 @@
 // "ok" or "STATUS: message". Warnings are dropped.
 //
 //   pool OPTIONS | alloc BYTES [TAG] | free | trim | publish | pin FILE | gpu NUMBER | name NAME
+//   | fork, which starts a child that ends with this process
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
+#include <csignal>
 #include <iostream>
 #include <list>
 #include <sstream>
@@ -39,6 +42,8 @@ class Puppet {
       range_ = pool_->pin(region_.get_address(), region_.get_size(), pool_->tag("shared"));
     } else if (verb == "gpu") {
       select_gpu(std::stoi(argument));
+    } else if (verb == "fork") {
+      if (::fork() == 0) ::_exit(::prctl(PR_SET_PDEATHSIG, SIGKILL) + ::pause());
     } else if (verb == "name") {
       ::prctl(PR_SET_NAME, argument.c_str());
     } else {

@@ -35,16 +35,9 @@ def test_a_forked_child_reads_blocks_unless_that_is_turned_off():
     assert child_reads("fork=hide") == f"{-signal.SIGSEGV}\n"
 
 
-def test_huge_pages_alone_works_and_says_what_it_costs():
-    warning, ending = child_reads("backing=huge_pages").splitlines()
-    assert "hides pinned memory from forked children" in warning
-    assert ending == str(-signal.SIGSEGV)
+def test_a_forked_child_reads_huge_pages_too():
+    assert child_reads("backing=huge_pages") == "42\n"
     assert child_reads("backing=huge_pages,fork=hide") == f"{-signal.SIGSEGV}\n"
-
-
-def test_huge_pages_with_sharing_asked_for_is_refused():
-    statements = "pinledger.configure(fork='share'); pinledger.Block(1)"
-    assert "fork=share excludes" in error_of(statements, PINLEDGER_OPTIONS="backing=huge_pages")
 
 
 def test_the_environment_overrides_the_program():

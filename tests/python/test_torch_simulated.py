@@ -114,6 +114,14 @@ def test_the_statistics_follow_blocks_and_slabs(cuda):
     assert read_stats(cuda) == ([0, 0, 0, 0], [base, base, 0, 0])
 
 
+def test_a_reservation_survives_the_emptying_of_the_cache(cuda):
+    pinledger.reserve(16 * MiB, 4 * MiB)
+    pinned(130 * MiB)
+    cuda.empty_cache()
+    assert 16 * MiB <= pinledger.stats().free_bytes < 130 * MiB
+    assert pinledger.trim() >= 16 * MiB
+
+
 def test_a_shortage_is_pytorchs_own_error():
     with pytest.raises(torch.OutOfMemoryError, match="pinned host memory: pool 'drop-in' can't"):
         pinned(1 << 42)

@@ -71,9 +71,10 @@ class SimulatedTest : public AnyDriverTest {
 /// The same test for each backing that pins.
 class EachBackingTest : public AnyDriverTest, public testing::WithParamInterface<Backing> {};
 
-#define PINLEDGER_FOR_EACH_BACKING(Suite)                                                   \
-  INSTANTIATE_TEST_SUITE_P(                                                                 \
-      Each, Suite, testing::Values(Backing::host_alloc, Backing::huge_pages, Backing::vmm), \
+#define PINLEDGER_FOR_EACH_BACKING(Suite)                                                          \
+  INSTANTIATE_TEST_SUITE_P(                                                                        \
+      Each, Suite,                                                                                 \
+      testing::Values(Backing::host_alloc, Backing::huge_pages, Backing::vmm, Backing::automatic), \
       [](const auto& test) { return std::string(name_of(test.param)); })
 
 /// "status: message" of the Error that `call` throws, or "no error".

@@ -29,6 +29,13 @@ TEST_DRIVER_CALL(cuDeviceGetCount, int* count) {
 TEST_DRIVER_CALL(cuDeviceGetAttribute, int* value, int attribute, int device) {
   if (!exists(device)) return kInvalidDevice;
   *value = 1;
+  if (attribute == kAttributeHostRegister || attribute == kAttributeSameAddressForRegistered) {
+    const Settings& settings = state().settings;
+    const bool has_it = attribute == kAttributeHostRegister ? settings.registers
+                                                            : settings.registers_at_same_address;
+    *value = has_it ? 1 : 0;
+    return kSuccess;
+  }
   return attribute == kAttributeVirtualMemory ? kSuccess : kInvalidValue;
 }
 

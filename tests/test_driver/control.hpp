@@ -24,6 +24,7 @@ struct Settings {
   bool unpins_freeze_queries = false;         ///< while they wait for work
   bool unpins_wait = true;                    ///< for queued work, which no document promises
   bool registers = true;                      ///< false as under confidential computing
+  bool registers_at_same_address = true;      ///< false as on some Jetsons
   std::size_t most_pinned_bytes = SIZE_MAX;   ///< a pin past this is refused
   bool reuses_addresses_after_reset = false;  ///< and lets nothing else be mapped there
   std::string vmstat_path;                    ///< where to keep nr_foll_pin_*, as the kernel would

@@ -2,6 +2,7 @@
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <fcntl.h>
@@ -93,6 +94,16 @@ void let_go(std::uintptr_t begin, const Pin& pin, bool keep_addresses = false) {
   count_pages(pin, s.pages_released);
 }
 
+/// A page that is spliced into a pipe has a reference in the kernel, as a pinned page has.
+std::shared_ptr<void> hold_page(std::uintptr_t address) {
+  std::array<int, 2> ends{};
+  const iovec byte{pointer_to(address), 1};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return nullptr;
+  ::vmsplice(ends[1], &byte, 1, 0);
+  ::close(ends[1]);
+  return {nullptr, [end = ends[0]](void* /*nothing*/) { ::close(end); }};
+}
+
 Result unpin(Lock& lock, std::uintptr_t begin, Pin::Kind kind, Result if_unknown) {
   State& s = state();
   Result result = kSuccess;
@@ -108,13 +119,14 @@ Result unpin(Lock& lock, std::uintptr_t begin, Pin::Kind kind, Result if_unknown
   }
   const auto found = s.pins.find(begin);
   if (found == s.pins.end() || found->second.kind != kind) return if_unknown;
-  const Pin pin = std::move(s.pins.extract(found).mapped());
+  Pin pin = std::move(s.pins.extract(found).mapped());
   ++s.counts.unpins;
   const bool foreign = pin.context != nullptr && pin.context != context;
   if (foreign) ++s.counts.unpins_under_other_context;
   const Keep keep = s.settings.keep;
   if (keep == Keep::everything || (keep == Keep::freed_under_other_context && foreign) ||
       (keep == Keep::everything_after_second_gpu && s.gpus_used.size() > 1)) {
+    if (kind == Pin::Kind::registered) pin.page_reference = hold_page(begin);
     s.kept.emplace(begin, pin);
     s.counts.kept_bytes += pin.bytes;
   } else {

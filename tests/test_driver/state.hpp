@@ -79,7 +79,8 @@ struct Pin {
   std::size_t bytes = 0;
   CUctx_st* context = nullptr;
   Id id = 0;
-  std::set<int> access{};  // NOLINT(readability-redundant-member-init)
+  std::set<int> access{};                  // NOLINT(readability-redundant-member-init)
+  std::shared_ptr<void> page_reference{};  // NOLINT(readability-redundant-member-init)
 };
 
 struct State {

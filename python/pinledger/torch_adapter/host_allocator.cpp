@@ -63,7 +63,8 @@ class HostAllocator final : public at::HostAllocator {
   void empty_cache() override {
     static_cast<void>(get_stats());  // notes the peak number of slabs before it falls
     previous_->empty_cache();
-    check(pinledger_trim(pool(), 0));
+    // Each graph capture comes through here, and must not undo the program's reserve().
+    check(pinledger_trim_unreserved(pool()));
   }
 
   at::HostStats get_stats() override { return stats_.read(books(), previous_->get_stats()); }

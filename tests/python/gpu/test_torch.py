@@ -69,6 +69,19 @@ def empty_cache():
     torch._C._host_emptyCache()
 
 
+def test_a_reservation_survives_a_graph_capture():
+    pinledger.reserve(256 * MiB, 64 * MiB)
+    pins, counter = pinledger.stats().pins, torch.zeros(1, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        counter += 1
+    empty_cache()
+    tensors = [pinned(64 * MiB) for _ in range(4)]
+    assert all(tensor.is_pinned() for tensor in tensors)
+    assert pinledger.stats().pins == pins
+    del tensors
+    pinledger.trim()
+
+
 def test_training_gives_the_same_losses():
     stock, ours = (
         run_python(TRAINING, ALLOCATOR=allocator).split("result")[1].split()
