@@ -154,9 +154,11 @@ PINLEDGER_API int pinledger_trim(pinledger_pool* pool, size_t keep_bytes);
  * that empties its caches unasked. */
 PINLEDGER_API int pinledger_trim_unreserved(pinledger_pool* pool);
 
-/* Pins memory that the program has mapped for writing, under the pool's owner, budget and books.
- * It must stay mapped until pinledger_unpin, and share no page with another pinned range.
- * Fails as pinledger_alloc does, or with INVALID_ARGUMENT if it is not writable or shares one. */
+/* Pins memory that the program has mapped, under the pool's owner, budget and books. Several
+ * threads first make the pages that are untouched. The memory must stay mapped until
+ * pinledger_unpin. It may share its first and last page with other pinned ranges. If it is
+ * read-only, the GPU must only read. Fails as pinledger_alloc does, or with INVALID_ARGUMENT if it
+ * overlaps pinned memory, is not all readable, or is only partly writable. */
 PINLEDGER_API int pinledger_pin(pinledger_pool* pool, void* begin, size_t bytes, uint32_t tag);
 
 /* Undoes the pinledger_pin that was given `begin`. It can wait for running kernels. NULL is

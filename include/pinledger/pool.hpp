@@ -91,9 +91,11 @@ class PINLEDGER_API Pool {
   /// Throws DRIVER_ERROR or EXITING.
   std::size_t trim(std::size_t keep_bytes = 0);
 
-  /// Pins memory that the program has mapped for writing, under the pool's owner, budget and
-  /// books. It must share no page with another pinned range. Throws as allocate does, or
-  /// INVALID_ARGUMENT if it is not writable or shares one.
+  /// Pins memory that the program has mapped, under the pool's owner, budget and books. Several
+  /// threads first make the pages that are untouched. It may share its first and last page with
+  /// other pinned ranges. If it is read-only, the GPU must only read. Throws as allocate does, or
+  /// INVALID_ARGUMENT if it overlaps pinned memory, is not all readable, or is only partly
+  /// writable.
   [[nodiscard]] PinnedRange pin(void* begin, std::size_t bytes, Tag tag = Tag::untagged);
 
   /// `callback` runs on the allocating thread, with no lock held, before an allocation, a

@@ -9,17 +9,40 @@
 namespace pinledger::backing {
 namespace {
 
-void require_writable(Range range, const os::System& system) {
-  const auto mappings = os::Procfs(system.procfs).own_mappings_in(range);
-  if (!mappings) return;
+struct Access {
+  bool is_read_only = false;
+  bool has_private_pages = true;
+};
+
+/// Throws INVALID_ARGUMENT unless all of `pages` can be read, and all or none of them written.
+Access find_access(Range pages, const os::System& system) {
+  const auto mappings = os::Procfs(system.procfs).own_mappings_in(pages);
+  if (!mappings) return {};
+  std::size_t readable = 0;
   std::size_t writable = 0;
+  bool has_private_pages = false;
   for (const os::Mapping& mapping : *mappings) {
-    if (mapping.writable) writable += mapping.range.overlap(range);
+    if (mapping.readable || mapping.writable) readable += mapping.range.overlap(pages);
+    if (mapping.writable) writable += mapping.range.overlap(pages);
+    has_private_pages |= !mapping.shared;
   }
-  if (writable == range.bytes) return;
+  if (readable == pages.bytes && (writable == 0 || writable == pages.bytes)) {
+    return {writable == 0, has_private_pages};
+  }
   throw Error(PINLEDGER_INVALID_ARGUMENT,
-              concat("the ", format_bytes(range.bytes), " at ", format_address(range.begin),
-                     " are not all mapped for writing"));
+              concat("the ", format_bytes(pages.bytes), " at ", format_address(pages.begin),
+                     readable < pages.bytes ? " are not all mapped for reading"
+                                            : " are partly read-only. Pin the parts one by one"));
+}
+
+/// Otherwise the driver makes the pages, on one thread, and freezes all others meanwhile.
+void prepare(Range pages, Access access, const Order& order, const os::System& system) {
+  if (pages.bytes < 1_MiB) return;
+  // Only a private page needs a write to come into being. A write would make a file's pages dirty.
+  using enum os::Population::Method;
+  const bool writes = access.has_private_pages && !access.is_read_only;
+  os::populate(pages, {.method = writes ? as_if_written : as_if_read, .numa_node = order.numa_node},
+               system);
 }
 
 class BorrowedRange final : public Kind {
@@ -34,7 +57,9 @@ class BorrowedRange final : public Kind {
   void fill(Slab& slab, const Order& order, const os::System& system) const override {
     slab.borrowed = order.borrowed;
     slab.range = os::whole_pages(order.borrowed);
-    require_writable(slab.range, system);
+    const Access access = find_access(slab.range, system);
+    slab.is_read_only = access.is_read_only;
+    prepare(slab.range, access, order, system);
     if (traits.needs_owner) register_memory(slab, slab.borrowed, order.blocking, system);
     identify_mapping(slab, system);
   }

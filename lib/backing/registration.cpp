@@ -31,8 +31,12 @@ driver::Id registration_at(const driver::PinScope& scope, Address address) {
 void register_memory(Slab& slab, Range bytes, driver::Blocking blocking, const os::System& system) {
   const driver::PinScope scope(slab.owner, blocking);
   const auto before = read_counters(bytes, system);
-  const auto result =
-      scope->cuMemHostRegister(bytes.pointer(), bytes.bytes, driver::kPortableAndMapped);
+  const unsigned flags =
+      driver::kPortableAndMapped | (slab.is_read_only ? driver::kRegisterReadOnly : 0);
+  const auto result = scope->cuMemHostRegister(bytes.pointer(), bytes.bytes, flags);
+  if (result == driver::kNotSupported && slab.is_read_only) {
+    throw Error(PINLEDGER_PIN_REFUSED, "this GPU can't pin read-only memory");
+  }
   if (result == driver::kAlreadyRegistered) {
     throw Error(PINLEDGER_INVALID_ARGUMENT,
                 concat("memory at ", format_address(bytes.begin), " is pinned already"));
@@ -62,8 +66,9 @@ Verdict unregister_memory(const Slab& slab, Range bytes, const os::System& syste
   if (!slab.pin_was_counted || !before || !after) return Verdict::unchecked;
   // The whole node shares this counter. If another process unpins at the same moment, a failed
   // release can go unnoticed. A good release is never reported as failed.
-  return after->released - before->released >= bytes.bytes / 2 ? Verdict::released
-                                                               : Verdict::still_pinned;
+  if (after->released - before->released >= bytes.bytes / 2) return Verdict::released;
+  // The driver may rightly wait with the whole range until a neighbour that shares a page has gone.
+  return os::whole_pages(bytes) == bytes ? Verdict::still_pinned : Verdict::unchecked;
 }
 
 }  // namespace pinledger::backing

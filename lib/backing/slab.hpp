@@ -16,10 +16,11 @@ class SlabFile;
 struct Slab {
   const Kind* kind = nullptr;
   driver::ContextRef owner;  ///< empty for pageable memory
-  Range range;               ///< whole pages
+  Range range;               ///< whole pages; one that two borrowed ranges share is in only one
 
   /// For memory of the program's own, the bytes that it named. Otherwise empty.
   Range borrowed;
+  bool is_read_only = false;
 
   /// The shared mapping behind it. Zero if it is private, or procfs could not be read.
   os::FileId file;

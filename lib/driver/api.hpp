@@ -51,6 +51,7 @@ inline constexpr std::uintptr_t kLegacyStream = 1;
 inline constexpr std::uintptr_t kPerThreadStream = 2;
 
 inline constexpr unsigned kPortableAndMapped = 3;
+inline constexpr unsigned kRegisterReadOnly = 8;
 inline constexpr int kPointerBufferId = 7;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kWaitUntilAtLeast = 0;

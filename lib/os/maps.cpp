@@ -14,6 +14,7 @@ namespace {
 
 /// The argument of PROCMAP_QUERY, which older headers lack.
 struct MappingQuery {
+  static constexpr std::uint64_t kReadable = 1;
   static constexpr std::uint64_t kWritable = 2;
   static constexpr std::uint64_t kExecutable = 4;
   static constexpr std::uint64_t kShared = 8;
@@ -47,6 +48,7 @@ std::optional<Mapping> parse_heading(std::string_view addresses, std::string_vie
     return std::nullopt;
   }
   return Mapping{.range = {*begin, *end - *begin},
+                 .readable = permissions[0] == 'r',
                  .writable = permissions[1] == 'w',
                  .executable = permissions[2] == 'x',
                  .shared = permissions[3] == 's',
@@ -94,6 +96,7 @@ std::optional<Mappings> query_mappings(const File& maps, Range range) {
     if (query.begin >= range.end()) break;
     Mapping& mapping = found.emplace_back();
     mapping.range = {query.begin, query.end - query.begin};
+    mapping.readable = (query.flags & MappingQuery::kReadable) != 0;
     mapping.writable = (query.flags & MappingQuery::kWritable) != 0;
     mapping.executable = (query.flags & MappingQuery::kExecutable) != 0;
     mapping.shared = (query.flags & MappingQuery::kShared) != 0;

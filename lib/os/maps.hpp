@@ -15,6 +15,7 @@ namespace pinledger::os {
 
 struct Mapping {
   Range range;
+  bool readable = false;
   bool writable = false;
   bool executable = false;
   bool shared = false;

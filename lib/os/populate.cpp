@@ -24,7 +24,9 @@ namespace {
 
 using Method = Population::Method;
 
-constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack
+// MADV_POPULATE_READ and MADV_POPULATE_WRITE, which older headers lack.
+constexpr int kPopulateRead = 22;
+constexpr int kPopulateWrite = 23;
 constexpr std::size_t kMostThreads = 16;
 
 /// Decides, while several threads ask for huge pages, when to stop asking.
@@ -95,7 +97,9 @@ class Populator {
         huge_page_(huge_page_size(system.sysfs)),
         piece_(std::max(range.bytes >= huge_page_ ? huge_page_ : 0, kSlabAlignment)),
         pieces_((round_up(range.end(), piece_) - round_down(range.begin, piece_)) / piece_) {
-    if (how.method != Method::shared) watch_.emplace(effort, system);
+    if (how.method == Method::private_huge || how.method == Method::shared_huge) {
+      watch_.emplace(effort, system);
+    }
   }
 
   /// A thread takes about as long to start as a huge page takes to clear.
@@ -170,6 +174,10 @@ class Populator {
 
   /// Returns errno, or 0.
   [[nodiscard]] int make_the_rest(Range piece) const noexcept {
+    if (how_.method == Method::as_if_read || how_.method == Method::as_if_written) {
+      const int advice = how_.method == Method::as_if_read ? kPopulateRead : kPopulateWrite;
+      return ::madvise(piece.pointer(), piece.bytes, advice) != 0 && errno == ENOMEM ? ENOMEM : 0;
+    }
     while (::madvise(piece.pointer(), piece.bytes, kPopulateWrite) != 0) {
       if (errno == ENOMEM || errno == EFAULT) return errno;
       if (errno == EINTR) continue;

@@ -29,6 +29,9 @@ struct Population {
     private_huge,  ///< for a new mapping that has asked for huge pages
     shared_huge,   ///< collapses shared memory into huge pages, and keeps its contents
     shared,        ///< keeps the contents, and the size of the pages
+    // For the program's own memory. These never touch it, and leave out what the kernel refuses.
+    as_if_read,
+    as_if_written,
   };
   Method method = Method::shared;
   const File* file = nullptr;  ///< speeds up shared_huge, if the range maps this file

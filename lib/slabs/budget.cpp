@@ -46,6 +46,12 @@ void Charge::swap(Charge& other) noexcept {
   std::swap(claim_, other.claim_);
 }
 
+void Charge::pass_on(Charge& other, std::size_t bytes) noexcept {
+  const std::size_t moved = std::min(bytes, bytes_);
+  bytes_ -= moved;
+  other.bytes_ += moved;
+}
+
 void Charge::settle(bool charged_to_cgroup) noexcept { claim_.settle(charged_to_cgroup); }
 
 Budget::Budget(const Options& options, const os::System& system, const std::string& group_folder)

@@ -43,6 +43,9 @@ class Charge {
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
+  /// Moves up to `bytes` to another charge on the same budget.
+  void pass_on(Charge& other, std::size_t bytes) noexcept;
+
   /// The memory now exists, so the node's figures include it, and a cgroup's if it is charged.
   void settle(bool charged_to_cgroup) noexcept;
 

@@ -128,16 +128,15 @@ Outcome Grower::reserve(const Generation& generation, const backing::Kind& kind,
 Outcome Grower::borrow(const Generation& generation, const backing::Kind& kind, Range bytes,
                        heap::Stamp stamp) {
   generation.refuse_in_host_callback();
-  const Range pages = os::whole_pages(bytes);
-  if (table_.overlaps_reserved(pages)) {
+  if (table_.overlaps_reserved(bytes)) {
     throw Error(PINLEDGER_INVALID_ARGUMENT,
                 concat("the memory at ", format_address(bytes.begin),
-                       " shares a page with memory that the pool has pinned already"));
+                       " overlaps memory that the pool has pinned already"));
   }
   return fill(
       {.generation = generation,
        .kind = kind.traits.needs_owner ? backing::registered_range() : backing::pageable_range(),
-       .need = need_for_range(pages, system_),
+       .need = need_for_range(table_.pages_to_borrow(bytes), system_),
        .borrowed = bytes,
        .stamp = stamp});
 }

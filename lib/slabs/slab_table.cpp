@@ -16,6 +16,16 @@ bool ends_with(const backing::Slab& slab, const Generation& generation) {
   return slab.is_borrowed() ? generation.ended.load() : generation.heap_is_lost();
 }
 
+/// The part that no other slab in its state can have.
+Range extent_of(const backing::Slab& slab) {
+  return slab.is_borrowed() ? slab.borrowed : slab.range;
+}
+
+void set_pages(backing::Slab& slab, Range pages) {
+  if (slab.file != os::FileId{}) slab.file_offset += pages.begin - slab.range.begin;
+  slab.range = pages;
+}
+
 void sort_oldest_first(std::vector<SlabInfo>& slabs) {
   std::ranges::sort(slabs, {}, [](const SlabInfo& slab) { return slab.id.serial; });
 }
@@ -79,7 +89,35 @@ SlabTable::Entry* SlabTable::find(SlabId id, std::initializer_list<SlabState> st
 /// For a state whose slabs don't overlap each other.
 bool SlabTable::overlaps(SlabState state, Range range) const noexcept {
   const auto after = in(state).lower_bound({range.end(), 0});
-  return after != in(state).begin() && std::prev(after)->second.slab.range.overlap(range) > 0;
+  return after != in(state).begin() && extent_of(std::prev(after)->second.slab).overlap(range) > 0;
+}
+
+Range SlabTable::unshared_pages(Range bytes) const noexcept {
+  const std::size_t page = os::page_size();
+  const Range pages = os::whole_pages(bytes);
+  const Address begin = pages.begin + (overlaps(borrowed, {pages.begin, page}) ? page : 0);
+  const Address end = pages.end() - (overlaps(borrowed, {pages.end() - page, page}) ? page : 0);
+  return {begin, minus_or_zero(end, begin)};
+}
+
+void SlabTable::pass_shared_pages_on(Entry& leaving) noexcept {
+  const std::size_t page = os::page_size();
+  const auto pass_to = [&](Entry& neighbour) {
+    const Range own = leaving.slab.range;
+    const Range touched = os::whole_pages(neighbour.slab.borrowed);
+    if (touched.overlap(own) == 0) return;
+    const Address shared = std::max(touched.begin, own.begin);
+    const Range theirs = neighbour.slab.range;
+    count(neighbour, false);
+    set_pages(neighbour.slab,
+              {theirs.bytes > 0 ? std::min(theirs.begin, shared) : shared, theirs.bytes + page});
+    count(neighbour, true);
+    set_pages(leaving.slab, {own.begin + (shared == own.begin ? page : 0), own.bytes - page});
+    leaving.charge.pass_on(neighbour.charge, page);
+  };
+  const auto after = in(borrowed).lower_bound(leaving.id);
+  if (after != in(borrowed).begin()) pass_to(std::prev(after)->second);
+  if (after != in(borrowed).end()) pass_to(after->second);
 }
 
 SlabTable::Added SlabTable::add(NewSlab made, const heap::Request* first) {
@@ -97,7 +135,8 @@ SlabTable::Added SlabTable::add(NewSlab made, const heap::Request* first) {
     slab.kind->discard_remains(slab);
     throw driver::OwnerWasReset();
   }
-  made.entry_.key() = fresh.id = {slab.range.begin, ++last_serial_};
+  made.entry_.key() = fresh.id = {extent_of(slab).begin, ++last_serial_};
+  if (slab.is_borrowed()) set_pages(fresh.slab, unshared_pages(slab.borrowed));
   const Entry& entry = insert(std::move(made.entry_), slab.is_borrowed() ? borrowed : set_aside);
   if (slab.is_borrowed()) return {.in_use = true};
   if (overlaps(lost, slab.range)) return {};
@@ -115,7 +154,9 @@ std::optional<SlabInfo> SlabTable::begin_release(SlabId id) {
   if (entry->state == in_heap && !entry->generation->heap->remove_slab(entry->slab.range)) {
     return std::nullopt;
   }
-  return static_cast<const SlabInfo&>(insert(extract(*entry), releasing));
+  Entries::node_type node = extract(*entry);
+  if (node.mapped().state == borrowed) pass_shared_pages_on(node.mapped());
+  return static_cast<const SlabInfo&>(insert(std::move(node), releasing));
 }
 
 void SlabTable::cancel_release(SlabId id) noexcept {
@@ -123,7 +164,11 @@ void SlabTable::cancel_release(SlabId id) noexcept {
   const std::lock_guard lock(mutex_);
   Entry* entry = find(id, {releasing});
   if (entry == nullptr) return;
-  Entry& back = insert(extract(*entry), entry->slab.is_borrowed() ? borrowed : set_aside);
+  Entries::node_type node = extract(*entry);
+  backing::Slab& slab = node.mapped().slab;
+  // A neighbour may have come meanwhile.
+  if (slab.is_borrowed()) set_pages(slab, unshared_pages(slab.borrowed));
+  Entry& back = insert(std::move(node), slab.is_borrowed() ? borrowed : set_aside);
   if (!ends_with(back.slab, *back.generation)) return;
   owner = std::move(back.owner);
   lose(back);
@@ -290,14 +335,17 @@ bool SlabTable::overlaps_reserved(Range range) const {
   return overlaps(in_heap, range) || overlaps(borrowed, range) || overlaps(set_aside, range);
 }
 
+Range SlabTable::pages_to_borrow(Range bytes) const {
+  const std::lock_guard lock(mutex_);
+  return unshared_pages(bytes);
+}
+
 std::vector<SlabTable::BorrowedRange> SlabTable::borrowed_at(Address begin) const {
-  const Address page = round_down(begin, os::page_size());
   std::vector<BorrowedRange> found;
   const std::lock_guard lock(mutex_);
   for (const SlabState state : {borrowed, lost_borrowed}) {
-    const auto end = in(state).lower_bound({page + 1, 0});
-    for (auto at = in(state).lower_bound({page, 0}); at != end; ++at) {
-      if (at->second.slab.borrowed.begin != begin) continue;
+    const auto end = in(state).lower_bound({begin + 1, 0});
+    for (auto at = in(state).lower_bound({begin, 0}); at != end; ++at) {
       found.push_back({at->first, at->second.generation->number});
     }
   }

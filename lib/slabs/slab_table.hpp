@@ -110,7 +110,11 @@ class SlabTable {
   /// Those that hold no block, oldest first. Its time does not grow with the other slabs.
   [[nodiscard]] std::vector<SlabInfo> empty_slabs() const;
 
+  /// Of a borrowed range, only the bytes that the program named count here.
   [[nodiscard]] bool overlaps_reserved(Range range) const;
+
+  /// The pages of `bytes` that no borrowed range has yet.
+  [[nodiscard]] Range pages_to_borrow(Range bytes) const;
 
   /// The borrowed ranges that the program named by `begin`: the pinned one first, then lost ones.
   struct BorrowedRange {
@@ -126,6 +130,12 @@ class SlabTable {
   }
   Entry* find(SlabId id, std::initializer_list<SlabState> states) noexcept;
   [[nodiscard]] bool overlaps(SlabState state, Range range) const noexcept;
+
+  // Borrowed ranges may share their first and last pages. Such a page is in the `range` of just one
+  // of them, so that every sum has it once.
+  [[nodiscard]] Range unshared_pages(Range bytes) const noexcept;
+  /// For an entry that has just left the borrowed ones.
+  void pass_shared_pages_on(Entry& leaving) noexcept;
 
   // Only these three change a state or the sums.
   Entry& insert(Entries::node_type node, SlabState state) noexcept;

@@ -15,6 +15,7 @@ namespace pinledger::python {
 namespace {
 
 constexpr const char* kLeakCheckName = "pinledger.LeakCheck";
+constexpr const char* kPinName = "pinledger.Pin";
 
 PyObject* none_if(bool succeeded) { return succeeded ? Py_NewRef(Py_None) : nullptr; }
 
@@ -127,6 +128,36 @@ PyObject* report_leaks(PyObject* /*module*/, PyObject* capsule) {
   return text_of(report);
 }
 
+/// A buffer that stays exported for as long as it is pinned, so that it can't be resized or closed.
+struct PinnedBuffer {
+  Py_buffer view{};
+  PinnedRange range;
+};
+
+void end_pin(PinnedBuffer* pinned) {
+  without_gil([&] { pinned->range.unpin(); });
+  PyBuffer_Release(&pinned->view);
+  delete pinned;
+}
+
+/// The memory stays pinned until the returned capsule ends.
+PyObject* pin(PyObject* /*module*/, PyObject* buffer) {
+  auto* pinned = new (std::nothrow) PinnedBuffer;
+  if (pinned == nullptr) return PyErr_NoMemory();
+  const auto pin_it = [&] {
+    pinned->range =
+        drop_in_pool().pin(pinned->view.buf, static_cast<std::size_t>(pinned->view.len));
+  };
+  PyObject* capsule = nullptr;
+  if (PyObject_GetBuffer(buffer, &pinned->view, PyBUF_ANY_CONTIGUOUS) == 0 && without_gil(pin_it)) {
+    capsule = PyCapsule_New(pinned, kPinName, [](PyObject* ended) {
+      end_pin(static_cast<PinnedBuffer*>(PyCapsule_GetPointer(ended, kPinName)));
+    });
+  }
+  if (capsule == nullptr) end_pin(pinned);
+  return capsule;
+}
+
 PyObject* start_tracing(PyObject* /*module*/, PyObject* arguments) {
   const char* hidden_prefix = nullptr;
   if (PyArg_ParseTuple(arguments, "y", &hidden_prefix) == 0) return nullptr;
@@ -159,6 +190,7 @@ PyObject* make_module() {
       {"audit", audit, METH_NOARGS, nullptr},
       {"trim", trim, METH_O, nullptr},
       {"reserve", reserve, METH_VARARGS, nullptr},
+      {"pin", pin, METH_O, nullptr},
       {"reset_peaks", reset_peaks, METH_NOARGS, nullptr},
       {"publish", publish, METH_NOARGS, nullptr},
       {"start_leak_check", start_leak_check, METH_NOARGS, nullptr},

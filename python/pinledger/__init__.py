@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from . import _native
 from ._errors import Error, LeakError, OutOfMemoryError
 from ._native import Block
+from ._pin import PinnedRange, pin
 from ._pool import (
     Audit,
     Stats,
@@ -34,11 +35,13 @@ __all__ = [
     "Error",
     "LeakError",
     "OutOfMemoryError",
+    "PinnedRange",
     "Stats",
     "TagStats",
     "assert_no_leaks",
     "audit",
     "configure",
+    "pin",
     "publish",
     "reserve",
     "reset_peaks",

@@ -46,6 +46,7 @@ TEST(DriverAbi, MatchesTheToolkitsHeader) {
       {kUserObjectMove, CU_GRAPH_USER_OBJECT_MOVE},
       {kAttributeSameAddressForRegistered,
        CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM},
+      {kRegisterReadOnly, CU_MEMHOSTREGISTER_READ_ONLY},
       {kAttributeHostRegister, CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED},
       {kAttributeVirtualMemory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED},
       {MemoryLocation::kDevice, CU_MEM_LOCATION_TYPE_DEVICE},

@@ -122,6 +122,14 @@ def test_a_reservation_survives_the_emptying_of_the_cache(cuda):
     assert pinledger.trim() >= 16 * MiB
 
 
+def test_pin_takes_a_tensors_whole_storage_and_keeps_it():
+    with pinledger.tag("own"), pinledger.pin(torch.ones(1000, dtype=torch.bfloat16)[10:20]):
+        assert pinledger.tags()["own"].live_bytes == 2000
+    assert pinledger.tags()["own"].live_bytes == 0
+    with pytest.raises(TypeError, match="on the CPU"):
+        pinledger.pin(torch.empty(1, device="meta"))
+
+
 def test_a_shortage_is_pytorchs_own_error():
     with pytest.raises(torch.OutOfMemoryError, match="pinned host memory: pool 'drop-in' can't"):
         pinned(1 << 42)

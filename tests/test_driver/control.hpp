@@ -36,6 +36,7 @@ struct Counts {
   std::uint64_t pinned_bytes = 0;  ///< now, with what is kept
   std::uint64_t kept_bytes = 0;
   std::uint64_t unpins_under_other_context = 0;
+  std::uint64_t pages_made_in_registration = 0;
   std::uint64_t waits_for_work = 0;  ///< calls that had to wait for a stream
   std::uint64_t calls_in_callbacks = 0;
   std::uint64_t event_queries = 0;

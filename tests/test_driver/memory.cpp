@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <fcntl.h>
+#include <algorithm>
 #include <bit>
 #include <cstdio>
 #include <fstream>
@@ -178,14 +179,27 @@ TEST_DRIVER_CALL(cuMemHostRegister, void* begin, std::size_t bytes, unsigned fla
   Result result = kSuccess;
   Context context = current_context(result);
   if (context == nullptr || (result = unsafe_during_capture()) != kSuccess) return result;
-  if (flags != kPortableAndMapped) misuse("memory that is not portable and mapped");
+  if ((flags & ~kRegisterReadOnly) != kPortableAndMapped) {
+    misuse("memory that is not portable and mapped");
+  }
   const Pinning pinning(lock);
   if (!state().settings.registers) return kNotSupported;
   if (pin_in({address_of(begin), bytes}) != nullptr) return kAlreadyRegistered;
   if (refuses(bytes)) return kOutOfMemory;
+  constexpr int kPopulateRead = 22;
   constexpr int kPopulateWrite = 23;
   const std::size_t lead = address_of(begin) % kPage;
-  ::madvise(static_cast<char*>(begin) - lead, bytes + lead, kPopulateWrite);
+  char* const first_page = static_cast<char*>(begin) - lead;
+  std::vector<unsigned char> present(round_up(bytes + lead, kPage) / kPage);
+  ::mincore(first_page, bytes + lead, present.data());
+  state().counts.pages_made_in_registration +=
+      static_cast<std::size_t>(std::ranges::count(present, 0));
+  const bool only_reads = (flags & kRegisterReadOnly) != 0;
+  // The kernel gives this error for memory that does not allow the access.
+  if (::madvise(first_page, bytes + lead, only_reads ? kPopulateRead : kPopulateWrite) != 0 &&
+      errno == EINVAL && ::madvise(nullptr, 0, kPopulateRead) == 0) {
+    return kInvalidValue;
+  }
   add_pin(begin, {Pin::Kind::registered, bytes, context});
   return kSuccess;
 }

@@ -82,6 +82,14 @@ def test_a_reservation_survives_a_graph_capture():
     pinledger.trim()
 
 
+def test_pin_makes_a_tensor_pinned_in_place():
+    tensor = torch.arange(MiB)
+    with pinledger.pin(tensor[100:]):
+        assert tensor.is_pinned()
+        assert torch.equal(tensor.cuda(non_blocking=True).cpu(), tensor)
+    assert not tensor.is_pinned()
+
+
 def test_training_gives_the_same_losses():
     stock, ours = (
         run_python(TRAINING, ALLOCATOR=allocator).split("result")[1].split()
