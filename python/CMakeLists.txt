@@ -1,7 +1,7 @@
 # The package's compiled parts. A wheel gets its Python files from pyproject.toml; a build of the
 # tests lays the whole package out in build/python instead.
 Python_add_library(pinledger_python MODULE WITH_SOABI native/block.cpp native/errors.cpp
-                   native/frames.c native/module.cpp)
+                   native/frames.c native/module.cpp native/region.cpp)
 target_link_libraries(pinledger_python PRIVATE pinledger::pinledger)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pinledger)
 set_target_properties(

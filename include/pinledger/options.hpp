@@ -20,7 +20,7 @@ enum class Backing : std::uint8_t {
   huge_pages = 1,
   vmm = 2,
   pageable = 3,
-  registered = 4,  ///< a range given to Pool::pin; not a value of the `backing` option
+  registered = 4,  ///< a Region, or a range given to Pool::pin; not a value of the `backing` option
   automatic = 5,   ///< the option's value `auto`; each slab is then huge_pages or host_alloc
 };
 

@@ -3,3 +3,4 @@
 
 #include <pinledger/log.hpp>
 #include <pinledger/pool.hpp>
+#include <pinledger/region.hpp>

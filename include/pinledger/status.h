@@ -26,7 +26,8 @@ enum pinledger_status {
   PINLEDGER_FORKED = 13,       /* the pool belongs to the parent process */
   PINLEDGER_EXITING = 14,      /* the call needs the driver, and the process is exiting */
   PINLEDGER_SYSTEM_ERROR = 15, /* such as a file that can't be made */
-  PINLEDGER_WOULD_WAIT = 16    /* pinledger_try_alloc met another thread's pin or unpin */
+  PINLEDGER_WOULD_WAIT = 16,   /* pinledger_try_alloc met another thread's pin, or a wait ran out */
+  PINLEDGER_CANCELLED = 17     /* a region's pinning was stopped */
 };
 
 /* The status in lower case, such as "double_free", or "unknown". The text is static. */

@@ -48,6 +48,15 @@ std::optional<long double> milliseconds_in(std::string_view unit) {
 
 }  // namespace
 
+std::string to_word(std::string_view text) {
+  std::string word;
+  for (const char c : text) {
+    if (trimmed({&c, 1}).empty()) continue;
+    word += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  }
+  return word;
+}
+
 std::optional<std::size_t> parse_size(std::string_view text, const os::System& system) {
   if (text == "unlimited") return kUnlimited;
   const auto quantity = split(text);

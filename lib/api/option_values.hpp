@@ -1,4 +1,4 @@
-// The spelling of sizes and times in options. Each takes text in lower case with no spaces.
+// The spelling of sizes and times in options.
 #pragma once
 
 #include <chrono>
@@ -9,6 +9,9 @@
 #include "os/system.hpp"
 
 namespace pinledger::detail {
+
+/// In lower case, with no spaces. The functions below take such text.
+std::string to_word(std::string_view text);
 
 /// 4096, 4k, 1.5gib, 4gb, 50% of the memory limit, or unlimited.
 std::optional<std::size_t> parse_size(std::string_view text, const os::System& system);

@@ -17,6 +17,8 @@
 namespace pinledger {
 namespace {
 
+using detail::to_word;
+
 struct Value {
   std::string_view text;  // as written, without the spaces around it
   std::string word;       // in lower case, with no spaces
@@ -170,15 +172,6 @@ const Row& find_row(std::string_view key, std::string_view as_written) {
   if (values.starts_with("a time")) examples = ". Times are like 500ms, 30s, 10m, 2h or never";
   refuse(
       concat("bad value ", in_quotes(value), " for option ", key, ": it takes ", values, examples));
-}
-
-std::string to_word(std::string_view text) {
-  std::string word;
-  for (const char c : text) {
-    if (trimmed({&c, 1}).empty()) continue;
-    word += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
-  return word;
 }
 
 std::string_view trimmed_end(std::string_view text, std::string_view of = " \t\r\n") {

@@ -23,9 +23,14 @@ bool is_slab_file(const os::Mapping& mapping) {
   return os::is_memory_file_named(mapping.path, os::kSlabFileName);
 }
 
+bool is_region_file(const os::Mapping& mapping) {
+  return os::is_memory_file_named(mapping.path, os::kRegionFileName);
+}
+
 os::Mappings inheritable_pins(const os::Mappings& mappings) {
   os::Mappings found = host_allocations(mappings);
   std::ranges::copy_if(mappings, std::back_inserter(found), is_slab_file);
+  std::ranges::copy_if(mappings, std::back_inserter(found), is_region_file);
   return found;
 }
 

@@ -12,6 +12,8 @@ os::Mappings host_allocations(const os::Mappings& mappings);
 /// Whether it is a pool's slab of shared huge pages, which has a name of its own.
 bool is_slab_file(const os::Mapping& mapping);
 
+bool is_region_file(const os::Mapping& mapping);
+
 /// All that a forked child can keep in memory after its maker has freed it.
 os::Mappings inheritable_pins(const os::Mappings& mappings);
 

@@ -1,6 +1,7 @@
-// Memory that the program has mapped itself. The pool pins it, but never unmaps it.
+// Memory that the program or a region has mapped. The pool pins it, but never unmaps it.
 #include <pinledger/error.hpp>
 
+#include "backing/region_pin.hpp"
 #include "backing/registration.hpp"
 #include "backing/shared_steps.hpp"
 #include "base/text.hpp"
@@ -50,17 +51,23 @@ class BorrowedRange final : public Kind {
   constexpr explicit BorrowedRange(Traits own) : Kind(own) {}
 
   [[nodiscard]] Verdict release(const Slab& slab, const os::System& system) const override {
-    return traits.needs_owner ? unregister_memory(slab, slab.borrowed, system) : Verdict::released;
+    if (!traits.needs_owner) return Verdict::released;
+    if (slab.part_bytes > 0) return unregister_parts(slab, slab.borrowed.bytes, system);
+    return unregister_memory(slab, slab.borrowed, system);
   }
 
  private:
   void fill(Slab& slab, const Order& order, const os::System& system) const override {
     slab.borrowed = order.borrowed;
     slab.range = os::whole_pages(order.borrowed);
-    const Access access = find_access(slab.range, system);
-    slab.is_read_only = access.is_read_only;
-    prepare(slab.range, access, order, system);
-    if (traits.needs_owner) register_memory(slab, slab.borrowed, order.blocking, system);
+    if (order.region != nullptr) {
+      pin_region(slab, *order.region, order, system);
+    } else {
+      const Access access = find_access(slab.range, system);
+      slab.is_read_only = access.is_read_only;
+      prepare(slab.range, access, order, system);
+      if (traits.needs_owner) register_memory(slab, slab.borrowed, order.blocking, system);
+    }
     identify_mapping(slab, system);
   }
 };

@@ -13,6 +13,8 @@
 
 namespace pinledger::backing {
 
+struct RegionPin;
+
 struct Traits {
   Backing label = Backing::pageable;  ///< in options, ledgers and metrics
   std::size_t unit = 0;               ///< a slab's size is a multiple of this and of a page
@@ -39,6 +41,7 @@ struct Order {
   Fork fork = Fork::hide;
   driver::Blocking blocking = driver::Blocking::allowed;  ///< for the turn at the driver
   os::HugePageEffort* huge_page_effort = nullptr;
+  const RegionPin* region = nullptr;  ///< if `borrowed` is a region
 };
 // NOLINTEND(readability-redundant-member-init)
 

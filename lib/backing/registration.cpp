@@ -11,9 +11,7 @@ namespace pinledger::backing {
 namespace {
 
 std::optional<os::PinCounters> read_counters(Range bytes, const os::System& system) noexcept try {
-  // The counters lag by up to 125 pages on each CPU, so they say nothing about less than this.
-  constexpr std::size_t kFewestCountedPages = 1024;
-  if (bytes.bytes < kFewestCountedPages * os::page_size()) return std::nullopt;
+  if (!is_countable(bytes)) return std::nullopt;
   return os::Procfs(system.procfs).pin_counters();
 } catch (const std::bad_alloc&) {
   return std::nullopt;
@@ -27,6 +25,12 @@ driver::Id registration_at(const driver::PinScope& scope, Address address) {
 }
 
 }  // namespace
+
+bool is_countable(Range bytes) {
+  // The counters lag by up to 125 pages on each CPU, so they say nothing about less than this.
+  constexpr std::size_t kFewestCountedPages = 1024;
+  return bytes.bytes >= kFewestCountedPages * os::page_size();
+}
 
 void register_memory(Slab& slab, Range bytes, driver::Blocking blocking, const os::System& system) {
   const driver::PinScope scope(slab.owner, blocking);

@@ -5,6 +5,9 @@
 
 namespace pinledger::backing {
 
+/// Whether the node's counter is fine enough to show a pin of `bytes`.
+bool is_countable(Range bytes);
+
 /// Throws as Kind::make does.
 void register_memory(Slab& slab, Range bytes, driver::Blocking blocking, const os::System& system);
 

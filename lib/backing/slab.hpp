@@ -18,9 +18,10 @@ struct Slab {
   driver::ContextRef owner;  ///< empty for pageable memory
   Range range;               ///< whole pages; one that two borrowed ranges share is in only one
 
-  /// For memory of the program's own, the bytes that it named. Otherwise empty.
+  /// For a region, or memory of the program's own, the bytes that it named. Otherwise empty.
   Range borrowed;
   bool is_read_only = false;
+  std::size_t part_bytes = 0;  ///< for a region, the size of each registration but the last
 
   /// The shared mapping behind it. Zero if it is private, or procfs could not be read.
   os::FileId file;

@@ -22,8 +22,8 @@ constexpr const char* status_name(int status) {
       "ok",           "invalid_argument", "bad_option",       "unknown_tag", "size_overflow",
       "over_budget",  "out_of_memory",    "pin_refused",      "no_driver",   "driver_error",
       "double_free",  "foreign_pointer",  "interior_pointer", "forked",      "exiting",
-      "system_error", "would_wait"};
-  static_assert(kNames.size() == PINLEDGER_WOULD_WAIT + 1);
+      "system_error", "would_wait",       "cancelled"};
+  static_assert(kNames.size() == PINLEDGER_CANCELLED + 1);
   const auto index = static_cast<std::size_t>(status);
   return index < kNames.size() ? kNames[index] : "unknown";
 }

@@ -94,7 +94,7 @@ class Populator {
       : range_(range),
         how_(how),
         needs_huge_pages_(effort.needs_some),
-        huge_page_(huge_page_size(system.sysfs)),
+        huge_page_(how.hugetlb_page > 0 ? how.hugetlb_page : huge_page_size(system.sysfs)),
         piece_(std::max(range.bytes >= huge_page_ ? huge_page_ : 0, kSlabAlignment)),
         pieces_((round_up(range.end(), piece_) - round_down(range.begin, piece_)) / piece_) {
     if (how.method == Method::private_huge || how.method == Method::shared_huge) {
@@ -209,7 +209,8 @@ void populate(Range range, const Population& how, const System& system) {
   HugePageEffort own_effort;
   Populator populator(range, how, how.effort != nullptr ? *how.effort : own_effort, system);
   const std::size_t useful = populator.useful_threads();
-  const std::size_t allowed = useful > 1 ? std::min(useful, usable_cpus(system)) : 1;
+  const std::size_t cpus = useful > 1 ? usable_cpus(system) : 1;
+  const std::size_t allowed = std::min(useful, how.spares_cpus ? cpus - cpus / 4 : cpus);
   // Unless a policy says otherwise, a page goes to the node of the CPU that makes it. Threads
   // inherit their maker's policy.
   if (how.numa_node || !thread_has_numa_policy()) {

@@ -38,6 +38,8 @@ struct Population {
   std::uint64_t file_offset = 0;
   std::optional<int> numa_node{};  ///< by default, where the calling thread's own pages would go
   HugePageEffort* effort = nullptr;
+  std::size_t hugetlb_page = 0;  ///< the size of the range's pages, if they are hugetlb pages
+  bool spares_cpus = false;      ///< leaves a quarter of them to the program's other threads
 };
 // NOLINTEND(readability-redundant-member-init)
 

@@ -1,5 +1,6 @@
 #include "pool/core.hpp"
 
+#include "backing/region_pin.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "os/memory.hpp"
@@ -180,6 +181,23 @@ std::size_t Core::pin(void* begin, std::size_t bytes, std::uint32_t tag) {
   return finder_.pin(range, profiler_.stamp_for(bytes, tag)) % kTickets;
 }
 
+heap::Stamp Core::prepare_for_region(std::size_t bytes, std::uint32_t tag) {
+  check_request(bytes, kDefaultAlignment, tag);
+  if (bytes == 0) refuse(PINLEDGER_INVALID_ARGUMENT, "can't make a region of 0 bytes");
+  const heap::Stamp stamp = profiler_.stamp_for(bytes, tag);
+  finder_.prepare_for_pin(bytes, stamp.tag);
+  return stamp;
+}
+
+std::size_t Core::pin_region(backing::RegionPin pin, heap::Stamp stamp) {
+  const std::shared_lock lock(region_pins_);
+  if (ending_) throw Error(PINLEDGER_CANCELLED, "the region's pool has ended");
+  pin.is_cancelled = [this, by_caller = std::move(pin.is_cancelled)] {
+    return ending_ || os::exiting() || by_caller();
+  };
+  return finder_.pin(pin.memory.range(), stamp, &pin) % kTickets;
+}
+
 void Core::unpin(void* begin, std::optional<std::size_t> ticket) {
   if (begin == nullptr || mark_.inherited()) return;
   for (const auto& [id, generation] : slabs_.table.borrowed_at(address_of(begin))) {
@@ -262,7 +280,9 @@ void Core::end() noexcept {
   if (mark_.inherited()) return;
   try {
     // At exit the kernel is about to take everything back, and the chores may be stuck.
+    ending_ = true;
     if (!os::exiting()) {
+      const std::lock_guard no_region_pins(region_pins_);
       const std::lock_guard lock(chores_mutex_);
       streams_.finish(stream::deadline_after(settings_.wait_timeout));
       finder_.tidy();

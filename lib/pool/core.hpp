@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <shared_mutex>
 
 #include <pinledger/pool.hpp>
 
@@ -58,6 +59,11 @@ class Core : public std::enable_shared_from_this<Core> {
   /// With no ticket, it ends the pin that is in force first.
   void unpin(void* begin, std::optional<std::size_t> ticket = std::nullopt);
 
+  /// The part of a region's pin that depends on the calling thread: its GPU, its tag and its stack.
+  heap::Stamp prepare_for_region(std::size_t bytes, std::uint32_t tag);
+  /// The rest, on any thread. The pool's end cancels it. Returns a ticket, as pin() does.
+  std::size_t pin_region(backing::RegionPin pin, heap::Stamp stamp);
+
   // These first take a look at the streams, the owner and the unreleased slabs.
 
   [[nodiscard]] Stats stats();
@@ -67,6 +73,7 @@ class Core : public std::enable_shared_from_this<Core> {
   void publish();
 
   [[nodiscard]] const Settings& settings() const noexcept { return settings_; }
+  [[nodiscard]] const os::System& system() const noexcept { return system_; }
   [[nodiscard]] bool inherited() const noexcept { return mark_.inherited(); }
 
   /// Whether pinledger_pool_destroy may end it.
@@ -148,6 +155,8 @@ class Core : public std::enable_shared_from_this<Core> {
   Bookkeeper books_{settings_, system_, census_};
   MemoryFinder finder_{settings_, slabs_, streams_, census_, books_};
 
+  std::shared_mutex region_pins_;  // each holds it shared, so that the end can wait for them
+  std::atomic<bool> ending_{false};
   std::mutex chores_mutex_;
   bool left_memory_in_use_ = false;  // set before ended_
   std::atomic<bool> ended_{false};

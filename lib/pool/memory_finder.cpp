@@ -99,14 +99,22 @@ void MemoryFinder::reserve(std::size_t bytes, std::size_t largest_block) {
               });
 }
 
-std::size_t MemoryFinder::pin(Range range, heap::Stamp stamp) {
+std::size_t MemoryFinder::pin(Range range, heap::Stamp stamp, const backing::RegionPin* region) {
   std::size_t pinned_in = 0;
   find_memory({"pin", range.bytes, stamp.tag}, os::whole_pages(range).bytes,
               [&](const Generation& generation, const backing::Kind& kind) {
                 pinned_in = generation.number;
-                return slabs_.grower.borrow(generation, kind, range, stamp);
+                return slabs_.grower.borrow(generation, kind, range, stamp, region);
               });
   return pinned_in;
+}
+
+void MemoryFinder::prepare_for_pin(std::size_t bytes, std::uint32_t tag) {
+  find_memory({"pin", bytes, tag}, bytes,
+              [](const Generation& generation, const backing::Kind& /*kind*/) {
+                generation.refuse_in_host_callback();
+                return Outcome{.done = true};
+              });
 }
 
 void MemoryFinder::tidy() {

@@ -22,7 +22,9 @@ class MemoryFinder {
   [[nodiscard]] void* allocate(const heap::Request& request, Blocking blocking);
   void reserve(std::size_t bytes, std::size_t largest_block);
   /// Returns the number of the generation that pinned it.
-  std::size_t pin(Range range, heap::Stamp stamp);
+  std::size_t pin(Range range, heap::Stamp stamp, const backing::RegionPin* region = nullptr);
+  /// Gives the pool its owner, and refuses a pin that could never fit.
+  void prepare_for_pin(std::size_t bytes, std::uint32_t tag);
 
   /// Brings back to the heap all that can be had without waiting.
   void tidy();

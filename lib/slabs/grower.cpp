@@ -126,7 +126,7 @@ Outcome Grower::reserve(const Generation& generation, const backing::Kind& kind,
 }
 
 Outcome Grower::borrow(const Generation& generation, const backing::Kind& kind, Range bytes,
-                       heap::Stamp stamp) {
+                       heap::Stamp stamp, const backing::RegionPin* region) {
   generation.refuse_in_host_callback();
   if (table_.overlaps_reserved(bytes)) {
     throw Error(PINLEDGER_INVALID_ARGUMENT,
@@ -136,9 +136,11 @@ Outcome Grower::borrow(const Generation& generation, const backing::Kind& kind, 
   return fill(
       {.generation = generation,
        .kind = kind.traits.needs_owner ? backing::registered_range() : backing::pageable_range(),
-       .need = need_for_range(table_.pages_to_borrow(bytes), system_),
+       .need = region != nullptr ? need_for_region(region->memory)
+                                 : need_for_range(table_.pages_to_borrow(bytes), system_),
        .borrowed = bytes,
-       .stamp = stamp});
+       .stamp = stamp,
+       .region = region});
 }
 
 Outcome Grower::fill(const Order& order) {
@@ -174,7 +176,7 @@ Outcome Grower::pin(const Order& order, Charge charge) {
   const os::Clock::time_point start = os::Clock::now();
   try {
     info.slab = order.kind.make({bytes, order.borrowed, generation.context, generation.numa_node,
-                                 options_.fork, order.blocking},
+                                 options_.fork, order.blocking, nullptr, order.region},
                                 system_);
   } catch (const Error& error) {
     if (!is_shortage(error.status())) throw;

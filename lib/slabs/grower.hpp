@@ -45,7 +45,7 @@ class Grower {
 
   /// Pins the program's own memory. If `kind` does not pin, the memory only goes on the books.
   Outcome borrow(const Generation& generation, const backing::Kind& kind, Range bytes,
-                 heap::Stamp stamp);
+                 heap::Stamp stamp, const backing::RegionPin* region);
 
  private:
   struct Order {
@@ -58,6 +58,7 @@ class Grower {
     bool reserved_ahead = false;
     Range borrowed{};     // NOLINT(readability-redundant-member-init)
     heap::Stamp stamp{};  // NOLINT(readability-redundant-member-init)
+    const backing::RegionPin* region = nullptr;
   };
 
   [[nodiscard]] GrowthPlan plan_for(heap::Cut cut, heap::Heap& heap);

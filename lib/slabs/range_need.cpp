@@ -25,4 +25,10 @@ Budget::Need need_for_range(Range pages, const os::System& system) {
   return need;
 }
 
+Budget::Need need_for_region(const backing::RegionMemory& memory) {
+  const std::size_t bytes = os::whole_pages(memory.range()).bytes;
+  return {bytes, bytes, os::page_size(), std::min(memory.bytes_in_memory(), bytes),
+          memory.shared_identity()};
+}
+
 }  // namespace pinledger::slabs

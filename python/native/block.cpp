@@ -7,6 +7,7 @@
 #include <pinledger/drop_in_pool.hpp>
 
 #include "errors.hpp"
+#include "slots.hpp"
 
 namespace pinledger::python {
 namespace {
@@ -86,11 +87,6 @@ PyObject* describe(PyObject* object) {
   return PyUnicode_FromFormat("<pinledger.Block of %zd bytes>", length(object));
 }
 
-template <class Function>
-PyType_Slot slot(int number, Function* function) {
-  return {number, reinterpret_cast<void*>(function)};
-}
-
 }  // namespace
 
 int to_size(PyObject* number, void* out) {
@@ -123,11 +119,8 @@ bool add_block_type(PyObject* module) {
                    slot(Py_tp_getset, properties.data()),
                    slot(Py_tp_doc, documentation.data()),
                    PyType_Slot{}};
-  PyType_Spec spec{"pinledger.Block", sizeof(Block), 0, Py_TPFLAGS_DEFAULT, slots.data()};
-  PyObject* type = PyType_FromSpec(&spec);
-  const bool added = type != nullptr && PyModule_AddObjectRef(module, "Block", type) == 0;
-  Py_XDECREF(type);
-  return added;
+  return add_type(module, "Block",
+                  {"pinledger.Block", sizeof(Block), 0, Py_TPFLAGS_DEFAULT, slots.data()});
 }
 
 }  // namespace pinledger::python

@@ -10,6 +10,7 @@
 #include "block.hpp"
 #include "errors.hpp"
 #include "frames.h"
+#include "region.hpp"
 
 namespace pinledger::python {
 namespace {
@@ -210,7 +211,7 @@ PyObject* make_module() {
                                 nullptr,
                                 nullptr};
   PyObject* module = PyModule_Create(&definition);
-  if (module != nullptr && !add_block_type(module)) Py_CLEAR(module);
+  if (module != nullptr && !(add_block_type(module) && add_region_type(module))) Py_CLEAR(module);
   return module;
 }
 

@@ -26,6 +26,7 @@ from ._pool import (
     tags,
     trim,
 )
+from ._region import Region
 from ._scopes import assert_no_leaks, tag
 from ._streams import use
 
@@ -36,6 +37,7 @@ __all__ = [
     "LeakError",
     "OutOfMemoryError",
     "PinnedRange",
+    "Region",
     "Stats",
     "TagStats",
     "assert_no_leaks",

@@ -71,11 +71,16 @@ def configure(**options: object) -> None:
     None leaves an option at its default. A second call replaces all that the first one set.
     Raises Error for a bad option, or after the pool's first use.
     """
+    _native.configure(join_options(**options))
+
+
+def join_options(**options: object) -> str:
+    """As the library takes them, without those that are None."""
     options = {key: value for key, value in options.items() if value is not None}
     for key, value in options.items():
         if "," in str(value):
             raise Error(f"bad value {value!r} for option {key}: it has a comma", "bad_option")
-    _native.configure(",".join(f"{key}={value}" for key, value in options.items()))
+    return ",".join(f"{key}={value}" for key, value in options.items())
 
 
 def stats() -> Stats:

@@ -29,6 +29,22 @@ TEST_F(SimulatedBackingReport, ASlabOfAnySizeThatAChildHoldsIsUnreleasedOnce) {
   EXPECT_EQ(sum_of(scrape, "pinledger_unreleased_by_holder_bytes", {pid}), 2_MiB);
 }
 
+TEST_F(SimulatedBackingReport, ARegionThatRanksShareCountsOnceOnTheNode) {
+  const std::array ranks{Child({built("bin/puppet")}), Child({built("bin/puppet")})};
+  for (const Child& rank : ranks) drive(rank, {"pool", concat("region ", 16_MiB, " name=kv")});
+  const std::string scrape = metrics();
+  EXPECT_EQ(sum_of(scrape, "pinledger_reserved_bytes"), 32_MiB);
+  EXPECT_EQ(sum_of(scrape, "pinledger_node_reserved_bytes"), 16_MiB);
+  EXPECT_EQ(sum_of(scrape, "pinledger_untracked_bytes"), 0);
+}
+
+TEST_F(SimulatedBackingReport, AReleasedRegionThatAChildMapsIsUnreleased) {
+  const Child program({built("bin/puppet")});
+  drive(program, {"gpu 0", "pool fork=share", concat("region ", 16_MiB, " "), "fork",
+                  concat("region ", 2_MiB, " ")});
+  EXPECT_EQ(sum_of(metrics(), "pinledger_unreleased_bytes", {pid_label(program.pid())}), 16_MiB);
+}
+
 TEST_F(SimulatedBackingReport, APoolOnAnotherNodeThanItsGpuIsReported) {
   const TempDir sysfs;
   sysfs.write("devices/system/node/has_memory", "0-9\n");

@@ -67,6 +67,10 @@ class Life {
     pinledger_audit_result audit{};
     call([&] { return pinledger_audit(pool_, &audit, sizeof audit); });
 
+    pinledger_region* region = nullptr;
+    call([&] { return pinledger_region_create(pool_, 64_KiB, 0, "name=kv", &region); });
+    pinledger_region_destroy(region);
+
     void* before_reset = allocate(100_KiB);
     call_cuda([&] { return cuda().cuDevicePrimaryCtxReset(0); });
     void* after_reset = allocate(100_KiB);

@@ -1,5 +1,6 @@
 /* The C API from a C compiler, on a machine that needs no driver. */
 #include <pinledger/pinledger.h>
+#include <pinledger/region.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -47,6 +48,17 @@ static int check_callbacks(void) {
   return 0;
 }
 
+static int check_region(pinledger_pool* pool) {
+  pinledger_region* region = NULL;
+  CHECK(pinledger_region_create(pool, 5000, 0, "background=yes", &region) == PINLEDGER_OK)
+  CHECK(pinledger_region_wait(region, -1) == PINLEDGER_OK)
+  CHECK(pinledger_region_size(region) == 5000 && pinledger_region_progress(region) == 1)
+  memset(pinledger_region_data(region), 1, 5000);
+  pinledger_region_destroy(region);
+  CHECK(pinledger_region_create(NULL, 1, 0, NULL, &region) == PINLEDGER_INVALID_ARGUMENT && !region)
+  return 0;
+}
+
 int main(void) {
   pinledger_pool* pool = NULL;
   uint32_t tag = 0;
@@ -65,6 +77,7 @@ int main(void) {
   CHECK(pinledger_free_async(pool, block, NULL) == PINLEDGER_OK)
   CHECK(pinledger_free(pool, block) == PINLEDGER_DOUBLE_FREE)
   CHECK(strstr(pinledger_last_error(), "double free") != NULL)
+  CHECK(check_region(pool) == 0)
   CHECK(pinledger_trim(pool, 0) == PINLEDGER_OK && pinledger_publish(pool) == PINLEDGER_OK)
   CHECK(pinledger_get_stats(pool, &stats, sizeof stats) == PINLEDGER_OK && stats.slabs == 0)
   CHECK(pinledger_pool_destroy(pool) == PINLEDGER_OK)

@@ -2,6 +2,7 @@
 // "ok" or "STATUS: message". Warnings are dropped.
 //
 //   pool OPTIONS | alloc BYTES [TAG] | free | trim | publish | pin FILE | gpu NUMBER | name NAME
+//   | region BYTES OPTIONS | poke CHARACTER, which writes the region's last byte
 //   | fork, which starts a child that ends with this process
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -42,6 +43,10 @@ class Puppet {
       range_ = pool_->pin(region_.get_address(), region_.get_size(), pool_->tag("shared"));
     } else if (verb == "gpu") {
       select_gpu(std::stoi(argument));
+    } else if (verb == "region") {
+      own_region_ = {*pool_, std::stoull(argument), {}, argument.substr(argument.find(' '))};
+    } else if (verb == "poke") {
+      own_region_.as<char>().back() = argument.at(0);
     } else if (verb == "fork") {
       if (::fork() == 0) ::_exit(::prctl(PR_SET_PDEATHSIG, SIGKILL) + ::pause());
     } else if (verb == "name") {
@@ -56,6 +61,7 @@ class Puppet {
   std::list<pinledger::Buffer> blocks_;
   ipc::mapped_region region_;
   pinledger::PinnedRange range_;
+  pinledger::Region own_region_;
 };
 
 }  // namespace

@@ -130,6 +130,15 @@ def test_pin_takes_a_tensors_whole_storage_and_keeps_it():
         pinledger.pin(torch.empty(1, device="meta"))
 
 
+def test_a_regions_tensor_keeps_its_memory():
+    with pinledger.Region(MiB, tag="region") as region:
+        tensor = region.tensor(torch.bfloat16)
+        assert (tensor.data_ptr(), tensor.numel()) == (region.ptr, MiB // 2)
+    assert tensor.fill_(2)[-1] == 2
+    del tensor
+    assert pinledger.tags()["region"].live_bytes == 0
+
+
 def test_a_shortage_is_pytorchs_own_error():
     with pytest.raises(torch.OutOfMemoryError, match="pinned host memory: pool 'drop-in' can't"):
         pinned(1 << 42)

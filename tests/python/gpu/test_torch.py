@@ -90,6 +90,16 @@ def test_pin_makes_a_tensor_pinned_in_place():
     assert not tensor.is_pinned()
 
 
+@pytest.mark.parametrize("options", [{}, {"stride": MiB, "name": "kv", "background": True}])
+def test_a_regions_tensor_is_pinned_and_copies_both_ways(options):
+    with pinledger.Region(256 * MiB, **options) as region:
+        rows = region.tensor(torch.float32).view(256, -1)
+        assert rows.is_pinned()
+        for index in (0, 63, 64, 255):
+            rows[index].copy_(torch.full_like(rows[0], index, device="cuda"), non_blocking=True)
+            assert rows[index].cuda(non_blocking=True).max() == index
+
+
 def test_training_gives_the_same_losses():
     stock, ours = (
         run_python(TRAINING, ALLOCATOR=allocator).split("result")[1].split()
