@@ -65,7 +65,7 @@ void add_bookkeeping_cases() {
   pinledger::configure_drop_in_pool("fallback=pageable");
   for (const int threads : {1, 16}) {
     add_once("CUDA header", with_threads("4 KiB", threads), [=](auto& figures) {
-      nanoseconds_through_cuda_header(threads);  // pins what the next run needs
+      pinledger::drop_in_pool().reserve(std::size_t{256} << 20U, 4096);
       figures["ns a pair"] = nanoseconds_through_cuda_header(threads);
     });
   }

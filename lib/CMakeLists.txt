@@ -19,9 +19,9 @@ target_compile_definitions(pinledger_objects PUBLIC PINLEDGER_VERSION="${PROJECT
 target_compile_options(pinledger_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(pinledger_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 pinledger_unite_by_folder(pinledger_objects)
-# Uniting files changes what is inlined, and the benchmarks must time the code that users build.
-if(CMAKE_BUILD_TYPE STREQUAL "Release")
-  set_target_properties(pinledger_objects PROPERTIES UNITY_BUILD OFF)
+# For users too: it builds in a third of the time, and the benchmarks must time the code they get.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(pinledger_objects PROPERTIES UNITY_BUILD ON)
 endif()
 
 # For the exporter and the tests, which reach below the API. Only this has the audit, so the

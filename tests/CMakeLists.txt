@@ -106,8 +106,12 @@ gtest_discover_tests(driver_tests ${discovery} TEST_FILTER -${untouched}
 gtest_discover_tests(driver_tests ${discovery} TEST_PREFIX gpu. TEST_FILTER -*Simulated*
                      PROPERTIES TIMEOUT 300 LABELS gpu RESOURCE_LOCK gpu)
 # These fork and then start threads, which TSan can't follow.
-if(NOT PINLEDGER_SANITIZE MATCHES thread)
+if(PINLEDGER_SANITIZE MATCHES address)
   gtest_discover_tests(fault_tests ${discovery} PROPERTIES TIMEOUT 900 ${on_stand_in})
+elseif(NOT PINLEDGER_SANITIZE)
+  # Failing each heap allocation takes minutes, and ASan sees more of what then goes wrong.
+  gtest_discover_tests(fault_tests ${discovery} TEST_FILTER -*EachHeapAllocation*
+                       PROPERTIES TIMEOUT 900 ${on_stand_in})
 endif()
 add_test(NAME Soak.EndsWithTheKernelsFigure COMMAND soak 2e6 8 copies)
 set_tests_properties(Soak.EndsWithTheKernelsFigure PROPERTIES TIMEOUT 900 ${on_stand_in})

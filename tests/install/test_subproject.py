@@ -1,14 +1,13 @@
 """FetchContent and add_subdirectory, which must need nothing of the exporter's."""
 
 from harness import run
-from users import HERE, build_project, documented, live_bytes_in_metrics
+from users import HERE, REUSE_OBJECTS, build_project, documented, live_bytes_in_metrics
 
 WITHOUT_PACKAGES = [
     f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON"
     for name in ("prometheus-cpp", "CLI11", "fmt", "nlohmann_json", "GTest", "benchmark", "Python")
 ]
-# A user's project may ask for this too, and it makes the build much shorter.
-OPTIONS = [*WITHOUT_PACKAGES, "-DCMAKE_UNITY_BUILD=ON"]
+OPTIONS = [*WITHOUT_PACKAGES, REUSE_OBJECTS]
 
 
 def libraries_built(app):

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from harness import BUILD, SOURCE, require_module, run, run_python
-from users import JOBS, live_bytes_in_metrics
+from users import JOBS, REUSE_OBJECTS, live_bytes_in_metrics
 
 require_module("scikit_build_core")
 
@@ -28,7 +28,7 @@ def pip(tmp_path_factory):
     # Optimising, or compiling file by file, is slow and shows nothing more about the packaging.
     quick = {
         "SKBUILD_CMAKE_BUILD_TYPE": "None",
-        "CMAKE_ARGS": "-DCMAKE_UNITY_BUILD=ON",
+        "CMAKE_ARGS": f"-DCMAKE_UNITY_BUILD=ON {REUSE_OBJECTS}",
         "CMAKE_BUILD_PARALLEL_LEVEL": JOBS,
     }
     return lambda *arguments: run(sys.executable, "-m", "pip", *arguments, *options, **quick)

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness import COMMAND, SOURCE, code_blocks, environment, run, sum_of
 
 HERE = Path(__file__).parent
+REUSE_OBJECTS = f"-DCMAKE_CXX_COMPILER_LAUNCHER={HERE / 'reuse_objects'}"
 JOBS = str(min(os.cpu_count() or 1, 8))
 
 
