@@ -1,11 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <vector>
 
 #include "base/per_thread.hpp"
-#include "base/relaxed.hpp"
 #include "stream/claim.hpp"
 
 namespace pinledger::stream {
@@ -65,7 +65,7 @@ class AllWorkQueues {
   void count(Queue& queue, std::size_t bytes) noexcept;
 
   PerThread<Queue> queues_;
-  alignas(64) Relaxed<std::size_t> bytes_;
+  alignas(64) std::atomic<std::size_t> bytes_{0};
 };
 
 }  // namespace pinledger::stream

@@ -1,6 +1,7 @@
 // Frees that wait for all queued work, as cudaFreeHost does.
 #include <thread>
 
+#include "stream/all_work_queues.hpp"
 #include "support/pool_test.hpp"
 
 namespace pinledger::test {
@@ -50,6 +51,30 @@ TEST_F(AllWork, ATrimGetsBackWhatEveryThreadFreedThoughTheThreadsHaveEnded) {
   EXPECT_TRUE(books_balance(pool));
   pool.trim();
   EXPECT_EQ(pool.stats().reserved_bytes, 0);
+}
+
+// A sum that drifted upwards would make every later free wait for the GPU.
+TEST(AllWorkQueues, KeepTheirSumExactWhileThreadsAddAndRelease) {
+  heap::Heap heap;
+  const heap::Request request{.bytes = 1_MiB, .stamp = {}};
+  const heap::Block block = heap.find(address_of(heap.add_slab({64_GiB, 1_MiB}, &request)));
+  stream::AllWorkQueues queues;
+  const auto release_all = [&] {
+    stream::AllWorkQueues::Round(queues).release_after([](auto /*context*/) { return true; });
+  };
+  {
+    std::vector<std::jthread> threads(4);
+    for (auto& thread : threads) {
+      thread = std::jthread([&] {
+        for (int step = 1; step <= 200'000; ++step) {
+          queues.add_claim({.block = block}, {});
+          if (step % 30'000 == 0) release_all();
+        }
+      });
+    }
+  }
+  release_all();
+  EXPECT_EQ(queues.bytes(), 0);
 }
 
 class SimulatedAllWork : public SimulatedTest {
