@@ -106,12 +106,18 @@ gtest_discover_tests(driver_tests ${discovery} TEST_FILTER -${untouched}
 gtest_discover_tests(driver_tests ${discovery} TEST_PREFIX gpu. TEST_FILTER -*Simulated*
                      PROPERTIES TIMEOUT 300 LABELS gpu RESOURCE_LOCK gpu)
 # These fork and then start threads, which TSan can't follow.
+# Failing each heap allocation takes a minute for a backing, and three under ASan. So each backing
+# has that done in one preset.
+set(under_asan *EachHeapAllocation/auto)
+set(in_release *EachHeapAllocation/host_alloc:*EachHeapAllocation/vmm)
 if(PINLEDGER_SANITIZE MATCHES address)
-  gtest_discover_tests(fault_tests ${discovery} PROPERTIES TIMEOUT 900 ${on_stand_in})
+  gtest_discover_tests(fault_tests ${discovery} TEST_FILTER -${in_release}
+                       PROPERTIES TIMEOUT 900 COST 200 ${on_stand_in})
 elseif(NOT PINLEDGER_SANITIZE)
-  # Failing each heap allocation takes minutes, and ASan sees more of what then goes wrong.
-  gtest_discover_tests(fault_tests ${discovery} TEST_FILTER -*EachHeapAllocation*
+  gtest_discover_tests(fault_tests ${discovery} TEST_FILTER -${under_asan}:${in_release}
                        PROPERTIES TIMEOUT 900 ${on_stand_in})
+  gtest_discover_tests(fault_tests ${discovery} TEST_FILTER ${in_release}
+                       PROPERTIES TIMEOUT 900 LABELS long ${on_stand_in})
 endif()
 add_test(NAME Soak.EndsWithTheKernelsFigure COMMAND soak 2e6 8 copies)
 set_tests_properties(Soak.EndsWithTheKernelsFigure PROPERTIES TIMEOUT 900 ${on_stand_in})

@@ -32,7 +32,11 @@ class SimulatedHostile : public ExporterTest {
 };
 
 TEST_F(SimulatedHostile, WritersKilledAtRandomLeaveNoTornFigureAndNoFile) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  constexpr int kKills = 200;  // a process takes ten times as long to start
+#else
   constexpr int kKills = 1000;
+#endif
   const std::string pool = concat("victim-", ::getpid(), "-pool");
   const exporter::Scraper scraper({}, ledgers_.path(),
                                   exporter::Scraper::Residency::read_each_time);

@@ -228,6 +228,9 @@ class NoDescriptors {
 };
 
 TEST_F(Ranks, AProgramThatHasUsedUpItsDescriptorsStillKnowsItsRoom) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan needs descriptors of its own to check an object's type";
+#endif
   Taker pool(files(), root_.path());
   v2("/job", concat(1000_MiB), {.anonymous = 900_MiB});
   const NoDescriptors none(256);
@@ -236,6 +239,9 @@ TEST_F(Ranks, AProgramThatHasUsedUpItsDescriptorsStillKnowsItsRoom) {
 }
 
 TEST_F(Ranks, ALimitThatCannotBeOpenedIsNotTakenForNone) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "UBSan needs descriptors of its own to check an object's type";
+#endif
   auto none = std::make_unique<NoDescriptors>(0);
   Taker pool(files(), root_.path());
   const std::string cause = pool.take(4_KiB);
