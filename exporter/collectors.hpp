@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/residency_cache.hpp"
-#include "audit/survey.hpp"
+#include "audit/site_name.hpp"
 #include "exporter/families.hpp"
 
 namespace pinledger::exporter {
@@ -12,6 +12,9 @@ Labels labels_of(const audit::Process& process, const ledger::Books& books);
 
 /// What the ledgers say about memory.
 void collect_pools(const audit::Survey& survey, Families& out);
+
+/// The pools' verdicts on their sites.
+void collect_leaks(const audit::Survey& survey, const audit::SiteNamer& namer, Families& out);
 
 /// What the ledgers have counted.
 void collect_events(const audit::Survey& survey, Families& out);

@@ -7,9 +7,10 @@
 namespace pinledger::exporter {
 
 Scraper::Scraper(const os::System& system, std::string ledger_folder, Residency residency,
-                 std::optional<os::Pid> only)
+                 std::optional<os::Pid> only, audit::SiteNamer namer)
     : system_(system),
       options_{.ledger_folder = std::move(ledger_folder), .only = only},
+      namer_(std::move(namer)),
       cache_(system) {
   if (residency == Residency::read_in_background) {
     monitor_ = std::make_unique<ResidencyMonitor>(cache_);
@@ -36,6 +37,7 @@ std::vector<prometheus::MetricFamily> Scraper::Collect() const {
   }
   Families families;
   collect_pools(*survey, families);
+  collect_leaks(*survey, namer_, families);
   collect_events(*survey, families);
   collect_residency(*survey, cache_, families);
   collect_processes(*survey, families);

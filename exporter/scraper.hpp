@@ -6,6 +6,7 @@
 
 #include <prometheus/collectable.h>
 
+#include "audit/site_name.hpp"
 #include "exporter/residency_monitor.hpp"
 
 namespace pinledger::exporter {
@@ -18,7 +19,8 @@ class Scraper : public prometheus::Collectable {
 
   /// With `only`, it publishes that one process, and nothing about cgroups or the node.
   Scraper(const os::System& system, std::string ledger_folder, Residency residency,
-          std::optional<os::Pid> only = std::nullopt);
+          std::optional<os::Pid> only = std::nullopt,
+          audit::SiteNamer namer = audit::name_without_debug_info);
 
   [[nodiscard]] std::vector<prometheus::MetricFamily> Collect() const override;
 
@@ -30,6 +32,7 @@ class Scraper : public prometheus::Collectable {
 
   os::System system_;
   audit::SurveyOptions options_;
+  audit::SiteNamer namer_;
   mutable audit::ResidencyCache cache_;
   std::unique_ptr<ResidencyMonitor> monitor_;
   mutable std::atomic<std::uint64_t> ledgers_removed_{0};

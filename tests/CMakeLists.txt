@@ -68,6 +68,11 @@ add_executable(soak programs/soak.cpp)
 target_compile_options(soak PRIVATE -O2)
 target_link_libraries(soak PRIVATE test_support)
 
+file(GLOB sources CONFIGURE_DEPENDS verdicts/*.cpp)
+add_executable(verdict_bench ${sources})
+target_compile_options(verdict_bench PRIVATE -O1)
+target_link_libraries(verdict_bench PRIVATE pinledger_internals)
+
 add_library(fuzz_targets OBJECT fuzz/targets.cpp ../bench/csv.cpp ../bench/trace.cpp)
 target_link_libraries(fuzz_targets PUBLIC pinledger_exporter)
 add_library(fuzzer_entry OBJECT fuzz/fuzzer.cpp)
@@ -80,7 +85,8 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cpp slabs/*_test.cpp
      profile/*_test.cpp ledger/*_test.cpp api/*_test.cpp audit/*_test.cpp exporter/*_test.cpp
      project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
-add_executable(host_tests ${sources} ../bench/trace_names.cpp)
+add_executable(host_tests ${sources} ../bench/trace_names.cpp verdicts/habits.cpp
+                          verdicts/simulated_pool.cpp)
 pinledger_unite_by_folder(host_tests)
 # It and range_allocator_test.cpp each define a kBase.
 set_source_files_properties(heap/heap_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
@@ -121,6 +127,10 @@ elseif(NOT PINLEDGER_SANITIZE)
 endif()
 add_test(NAME Soak.EndsWithTheKernelsFigure COMMAND soak 2e6 8 copies)
 set_tests_properties(Soak.EndsWithTheKernelsFigure PROPERTIES TIMEOUT 900 ${on_stand_in})
+# It has one thread, and its targets are shares of many runs, which a sanitizer makes too slow.
+if(NOT PINLEDGER_SANITIZE)
+  add_test(NAME Verdicts.NameLeaksAndSpareHealthyPrograms COMMAND verdict_bench 16)
+endif()
 add_test(NAME CApi.WorksFromC COMMAND c_user)
 
 if(TARGET pinledger_demo)

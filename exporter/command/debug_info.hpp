@@ -19,6 +19,7 @@ struct SourceLine {
   std::uint64_t line = 0;
   std::string module;
   std::uint64_t offset = 0;
+  bool is_producer = false;  ///< as in profile::Frame
 };
 
 /// The symbols and line tables of one program or library, through libdw.

@@ -10,13 +10,27 @@ Json describe_site(const audit::Subject& subject, const profile::Site& site,
                    Symbolizer& symbolizer) {
   Json json = object({}, {{"live_bytes", site.live_bytes},
                           {"aged_bytes", site.aged_bytes},
-                          {"live_blocks", site.live_blocks}});
+                          {"live_blocks", site.live_blocks},
+                          {"error_bytes", site.error_bytes}});
   json["stack"] = array(symbolizer.lines_of(subject, *site.stack), [](const SourceLine& line) {
-    return object({{"function", line.function}, {"file", line.file}, {"module", line.module}},
+    return object({{line.is_producer ? "producer" : "function", line.function},
+                   {"file", line.file},
+                   {"module", line.module}},
                   {{"line", only_if(line.line > 0, line.line)},
                    {"offset", only_if(!line.module.empty(), line.offset)}});
   });
   return json;
+}
+
+Json describe_verdict(const profile::Verdict& verdict) {
+  const auto known = [](std::uint64_t figure) {
+    return only_if(figure != profile::Verdict::kUnknown, figure);
+  };
+  return object({}, {{"bytes_per_hour", verdict.bytes_per_hour},
+                     {"began_unix_ms", verdict.began_unix_ms},
+                     {"last_seen_unix_ms", verdict.last_held_unix_ms},
+                     {"room_bytes", known(verdict.room_bytes)},
+                     {"seconds_left", known(verdict.seconds_left)}});
 }
 
 }  // namespace
@@ -66,9 +80,11 @@ Json begin_report(const audit::Findings& findings, Symbolizer& symbolizer) {
                          {"summary", finding.summary},
                          {"advice", finding.advice},
                          {"pool", finding.pool},
-                         {"tag", finding.tag}},
+                         {"tag", finding.tag},
+                         {"line", finding.line}},
                         {{"bytes", finding.bytes}});
     if (finding.subject) entry.update(identify(*finding.subject));
+    if (finding.verdict) entry["growth"] = describe_verdict(*finding.verdict);
     entry["evidence"] = finding.evidence;
     const std::size_t shown = std::min(finding.sites.size(), finding.sites_shown);
     entry["sites"] = array(std::span(finding.sites).first(shown), [&](const profile::Site& site) {

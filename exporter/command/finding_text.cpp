@@ -17,17 +17,39 @@ struct Place {
   std::uint64_t live_bytes = 0;
   std::uint64_t aged_bytes = 0;
   std::uint64_t live_blocks = 0;
+  std::optional<std::uint64_t> error_bytes = 0;
 };
+
+/// The user's own frames, with each run of other frames folded into a count. A stack with none of
+/// the user's is shown as it is.
+std::vector<std::string> fold(std::span<const SourceLine> frames, std::size_t most) {
+  const bool has_own = std::ranges::any_of(frames, is_users_own);
+  std::vector<std::string> lines;
+  std::size_t folded = 0;
+  for (const SourceLine& frame : frames) {
+    if (has_own && !is_users_own(frame)) {
+      ++folded;
+      continue;
+    }
+    const bool is_first = lines.empty();
+    if (!is_first && folded > 0)
+      lines.push_back(concat("(", counted(folded, "frame"), " in libraries)"));
+    lines.push_back(describe(frame));
+    if (is_first && has_own && frames.front().is_producer)
+      lines.push_back(describe(frames.front()));
+    folded = 0;
+  }
+  lines.resize(std::min(lines.size(), most));
+  return lines;
+}
 
 /// Largest first, by the first `frames` of each stack.
 std::vector<Place> places_of(const audit::Subject& subject, const std::vector<profile::Site>& sites,
                              std::size_t frames, Symbolizer& symbolizer) {
   std::vector<Place> places;
   for (const profile::Site& site : sites) {
-    std::vector<std::string> lines;
-    for (const SourceLine& line : symbolizer.lines_of(subject, *site.stack, frames)) {
-      lines.push_back(describe(line));
-    }
+    std::vector<std::string> lines =
+        fold(symbolizer.lines_of(subject, *site.stack, frames), frames);
     auto place = std::find_if(places.begin(), places.end(), [&](const Place& other) {
       return other.tag == site.tag && other.lines == lines;
     });
@@ -35,6 +57,9 @@ std::vector<Place> places_of(const audit::Subject& subject, const std::vector<pr
     place->live_bytes += site.live_bytes;
     place->aged_bytes += site.aged_bytes;
     place->live_blocks += site.live_blocks;
+    place->error_bytes = place->error_bytes && site.error_bytes
+                             ? std::optional(*place->error_bytes + *site.error_bytes)
+                             : std::nullopt;
   }
   std::stable_sort(places.begin(), places.end(),
                    [](const Place& a, const Place& b) { return a.live_bytes > b.live_bytes; });
@@ -76,7 +101,8 @@ void LargestSites::add(const audit::Subject& subject, const ledger::Books& books
     rows_.emplace(place.live_bytes,
                   Row{std::to_string(subject.pid), name_cell(books.pool.name.view()),
                       name_cell(books.tags[place.tag].name.view()), size_cell(place.live_bytes),
-                      size_cell(place.aged_bytes), place.lines.empty() ? "-" : place.lines[0]});
+                      size_cell(place.error_bytes), size_cell(place.aged_bytes),
+                      place.lines.empty() ? "-" : place.lines[0]});
   }
 }
 
@@ -84,12 +110,12 @@ std::string LargestSites::text() const {
   constexpr std::size_t kMostShown = 5;
   if (rows_.empty()) return {};
   std::vector<Row> rows{
-      {"PID", "POOL", "TAG", "LIVE", "AGED", "ALLOCATED AT (largest, by samples)"}};
+      {"PID", "POOL", "TAG", "LIVE", "+/-", "AGED", "ALLOCATED AT (largest, by samples)"}};
   for (const auto& [bytes, row] : rows_) {
     if (rows.size() > kMostShown) break;
     rows.push_back(row);
   }
-  return paragraph(lay_out(rows, "><<>><"));
+  return paragraph(lay_out(rows, "><<>>><"));
 }
 
 std::string to_text(const audit::Findings& findings, Symbolizer& symbolizer) {

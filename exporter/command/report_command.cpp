@@ -8,8 +8,7 @@ namespace pinledger::exporter {
 namespace {
 
 template <class Report>
-int show(const Report& report, const os::System& system, const ReportOptions& options) {
-  Symbolizer symbolizer(system);
+int show(const Report& report, Symbolizer& symbolizer, const ReportOptions& options) {
   print(options.json ? to_json(report, symbolizer) : to_text(report, symbolizer));
   return audit::has_problem(report.findings) ? options.error_exitcode : 0;
 }
@@ -22,7 +21,10 @@ int report_records(const os::System& system, const ReportOptions& options) {
                                           ". Run the job with PINLEDGER_OPTIONS=record=DIR")
                                  : "can't read " + records.unreadable.front());
   }
-  return show(RecordReport{records, audit::examine_records(records)}, system, options);
+  Symbolizer symbolizer(system);
+  const audit::Findings findings =
+      audit::examine_records(records, audit::Finding::Severity::notice, symbolizer.namer());
+  return show(RecordReport{records, findings}, symbolizer, options);
 }
 
 int report_node(const os::System& system, const ReportOptions& options) {
@@ -40,8 +42,9 @@ int report_node(const os::System& system, const ReportOptions& options) {
   }
   audit::ResidencyCache residency(system);
   for (const audit::Process& process : looks.back().processes) residency.refresh(process);
-  return show(NodeReport{looks.back(), residency, audit::examine_node(looks, system)}, system,
-              options);
+  Symbolizer symbolizer(system);
+  const audit::Findings findings = audit::examine_node(looks, system, symbolizer.namer());
+  return show(NodeReport{looks.back(), residency, findings}, symbolizer, options);
 }
 
 }  // namespace

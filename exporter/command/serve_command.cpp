@@ -5,6 +5,7 @@
 
 #include "exporter/command/commands.hpp"
 #include "exporter/command/listen_address.hpp"
+#include "exporter/command/site_names.hpp"
 #include "exporter/scraper.hpp"
 #include "ledger/layout.hpp"
 
@@ -19,8 +20,9 @@ int serve(const os::System& system, const std::string& listen) {
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
 
   ListenAddress address = check_listen_address(listen);
-  const auto scraper = std::make_shared<Scraper>(system, ledger::directory(),
-                                                 Scraper::Residency::read_in_background);
+  const auto scraper =
+      std::make_shared<Scraper>(system, ledger::directory(), Scraper::Residency::read_in_background,
+                                std::nullopt, remembering_namer(system));
   // A stalled client holds a thread until the timeout, so there are many, and it is short.
   prometheus::Exposer exposer(std::vector<std::string>{
       "listening_ports", address.text(), "num_threads", "32", "request_timeout_ms", "2000"});

@@ -20,7 +20,25 @@ bool is_plumbing(const SourceLine& line) {
 
 bool is_own_source(const SourceLine& line) { return line.line > 0 && !is_plumbing(line); }
 
+std::string place_of(const SourceLine& line) {
+  return line.line > 0 ? concat(line.file, ":", line.line)
+                       : concat(os::base_name(line.module), "+", format_address(line.offset));
+}
+
 }  // namespace
+
+bool is_users_own(const SourceLine& line) {
+  const std::string_view module = os::base_name(line.module);
+  const bool is_runtime = module.starts_with("libc.so") || module.starts_with("libstdc++") ||
+                          module.starts_with("libpython") || module.starts_with("python");
+  return is_own_source(line) && !line.is_producer && !is_runtime &&
+         !audit::is_library_source(line.file) && !audit::is_library_source(line.module);
+}
+
+const SourceLine& leading_line(std::span<const SourceLine> lines) {
+  const auto own = std::ranges::find_if(lines, is_users_own);
+  return own != lines.end() ? *own : lines.front();
+}
 
 os::File Symbolizer::open_mapped(os::Pid pid, const std::string& path) const {
   for (const os::Mapping& mapping : procfs_.mappings(pid).value_or(os::Mappings{})) {
@@ -53,9 +71,10 @@ std::vector<SourceLine> Symbolizer::lines_of(const audit::Subject& subject,
   std::vector<SourceLine> lines;
   const auto first_own = [&] { return std::find_if(lines.begin(), lines.end(), is_own_source); };
   for (const profile::Frame& frame : stack) {
-    if (static_cast<std::size_t>(lines.end() - first_own()) >= most) break;
+    const auto users = std::ranges::find_if(lines, is_users_own);
+    if (static_cast<std::size_t>(lines.end() - users) >= most) break;
     if (frame.interpreted) {
-      lines.push_back({frame.identity, frame.file, frame.spot, "", 0});
+      lines.push_back({frame.identity, frame.file, frame.spot, "", 0, frame.is_producer});
       continue;
     }
     const DebugInfo* module = find_module(subject, frame);
@@ -70,18 +89,22 @@ std::vector<SourceLine> Symbolizer::lines_of(const audit::Subject& subject,
   // Stripped frames lie among the plumbing, so it ends at its last frame before any line of source.
   lines.erase(lines.begin(),
               std::find_if(std::reverse_iterator(first_own()), lines.rend(), is_plumbing).base());
-  lines.resize(std::min(lines.size(), most));
   for (SourceLine& line : lines) {
     for (auto* text : {&line.function, &line.file, &line.module}) *text = printable(*text);
   }
   return lines;
 }
 
+std::string Symbolizer::line_of(const audit::Subject& subject, const profile::Stack& stack) {
+  const std::vector<SourceLine> lines = lines_of(subject, stack, 1);
+  return lines.empty() ? audit::name_without_debug_info(subject, stack)
+                       : place_of(leading_line(lines));
+}
+
 std::string describe(const SourceLine& line) {
-  const std::string place =
-      line.line > 0 ? concat(line.file, ":", line.line)
-                    : concat(os::base_name(line.module), "+", format_address(line.offset));
-  return line.function.empty() ? place : concat(line.function, " at ", place);
+  if (line.is_producer)
+    return concat("received from ", line.function, ", made at ", place_of(line));
+  return line.function.empty() ? place_of(line) : concat(line.function, " at ", place_of(line));
 }
 
 }  // namespace pinledger::exporter

@@ -4,8 +4,10 @@
 #include <deque>
 #include <thread>
 
+#include "audit/finding.hpp"
 #include "base/text.hpp"
 #include "exporter/command/commands.hpp"
+#include "exporter/command/site_names.hpp"
 #include "exporter/command/table.hpp"
 #include "exporter/command/terminal.hpp"
 
@@ -107,6 +109,28 @@ std::vector<std::string> table_of(const audit::Survey& survey, const Growth& gro
   return lines;
 }
 
+/// The report's verdicts, in a line each.
+std::vector<std::string> leaks_in(const audit::Survey& survey, const audit::SiteNamer& namer) {
+  audit::Findings findings;
+  for (const audit::Process& process : survey.processes) {
+    for (const audit::FoundLedger& found : process.ledgers) {
+      examine_pool(subject_of(process), found.books, findings, namer);
+    }
+  }
+  sort_findings(findings);
+  std::vector<std::string> lines;
+  for (const audit::Finding& finding : findings) {
+    if (!finding.verdict || !finding.subject) continue;
+    lines.push_back(
+        fmt::format("{} in pid {}: {}, and {} more an hour, from {}",
+                    finding.severity == audit::Finding::Severity::problem ? "LEAK" : "Growth",
+                    finding.subject->pid, format_bytes(finding.bytes),
+                    format_bytes(finding.verdict->bytes_per_hour),
+                    finding.line.empty() ? "a line that is not known yet" : finding.line));
+  }
+  return lines;
+}
+
 }  // namespace
 
 int top(const os::System& system, const TopOptions& options) {
@@ -114,10 +138,20 @@ int top(const os::System& system, const TopOptions& options) {
   std::optional<Terminal> terminal;
   if (Terminal::is_present()) terminal.emplace();
   Growth growth;
+  const audit::SiteNamer namer = remembering_namer(system);
   for (unsigned left = options.count.value_or(terminal ? UINT32_MAX : 1); left-- > 0;) {
     const audit::Survey survey = audit::take_survey(system, {});
     growth.observe(survey);
     std::vector<std::string> lines = describe_node(survey);
+    // They stand above the table, which may be longer than the screen.
+    constexpr std::size_t kMostLeaksOnScreen = 5;
+    std::vector<std::string> leaks = leaks_in(survey, namer);
+    if (terminal && leaks.size() > kMostLeaksOnScreen) {
+      leaks[kMostLeaksOnScreen - 1] =
+          concat("`pinledger report` lists ", leaks.size() - kMostLeaksOnScreen + 1, " more.");
+      leaks.resize(kMostLeaksOnScreen);
+    }
+    lines.insert(lines.end(), leaks.begin(), leaks.end());
     if (terminal)
       lines.emplace_back(
           "Bars: ! unreleased, # aged, = in use, . free, ~ untracked. GROWTH: last minute.");

@@ -202,6 +202,13 @@ PINLEDGER_API int pinledger_set_stack_source(size_t (*source)(pinledger_frame* f
                                                               void* user),
                                              void* user);
 
+/* For a block that one thread allocates and hands to another, such as a batch from a data loader.
+ * Reports then name the calling thread's stack in place of the one that allocated it, after
+ * `producer`, which says where the block came from. The block must stay live until this returns.
+ * A block whose stack was not sampled is left as it is. Fails as pinledger_free does. */
+PINLEDGER_API int pinledger_note_receiver(pinledger_pool* pool, void* block,
+                                          const pinledger_frame* producer);
+
 /* The message of this thread's last failed call, or "". Valid until its next failed call. */
 PINLEDGER_API const char* pinledger_last_error(void);
 

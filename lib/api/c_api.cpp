@@ -196,6 +196,10 @@ int pinledger_set_stack_source(size_t (*source)(pinledger_frame*, size_t, void*)
   return guarded([&] { pinledger::profile::set_stack_source({source, user}); });
 }
 
+int pinledger_note_receiver(pinledger_pool* pool, void* block, const pinledger_frame* producer) {
+  return guarded([&] { core_of(pool).note_receiver(block, required(producer, "producer")); });
+}
+
 int pinledger_drop_in_pool(pinledger_pool** out) {
   return guarded([&] {
     required(out, "out") = nullptr;

@@ -114,7 +114,9 @@ constexpr std::array kRows{
          "Releases a slab that has been empty for this long. `auto` is 30s for `vmm`, and never "
          "for the others, whose unpin can freeze the process."},
         [](Settings& o, const Value& v) { return set_or_auto(o.release_after, v, v.time()); }},
-    Row{{"leak_age", "10m", "a time", "A block that is live for longer counts as aged."},
+    Row{{"leak_age", "10m", "a time",
+         "A block that is live for longer counts as aged. A line that keeps growing for this "
+         "long is called a leak, or sooner if it grows fast."},
         [](Settings& o, const Value& v) { return set(o.leak_age, v.time()); }},
     Row{{"numa", "auto", "a node's number, auto or off",
          "The NUMA node preferred for slabs. `auto` is the one nearest the owner's GPU, unless the "

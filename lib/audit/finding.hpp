@@ -4,24 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "audit/survey.hpp"
+#include "audit/site_name.hpp"
 
 namespace pinledger::audit {
-
-/// Who a finding is about, and whose word its stacks are.
-struct Subject {
-  os::Pid pid = 0;
-  std::string name;
-  std::string workload;
-  std::string rank;
-  /// The user that wrote the record. Absent for a process that a survey has just seen.
-  std::optional<uid_t> recorded_by{};  // NOLINT(readability-redundant-member-init)
-
-  /// Such as "python (pid 7, trainer-0, rank 3)".
-  [[nodiscard]] std::string text() const;
-};
-
-Subject subject_of(const Process& process);
 
 // NOLINTBEGIN(readability-redundant-member-init): the braces let callers leave fields out
 struct Finding {
@@ -39,6 +24,9 @@ struct Finding {
   std::string advice;
   std::vector<profile::Site> sites{};  ///< largest first
   std::size_t sites_shown = 3;         ///< a report makes the cut, since it may join some first
+  // Only a leak has these.
+  std::string line{};
+  std::optional<profile::Verdict> verdict{};
 };
 // NOLINTEND(readability-redundant-member-init)
 
@@ -55,14 +43,23 @@ std::vector<profile::Site> grown_since(std::uint64_t unix_ms, std::vector<profil
 
 // Each of these has a file of its own.
 
-/// What a pool's books show, whether its process lives or not.
-void examine_pool(const Subject& subject, const ledger::Books& books, Findings& findings);
+enum class Life { goes_on, is_over };
+
+/// What a pool's books show.
+void examine_pool(const Subject& subject, const ledger::Books& books, Findings& findings,
+                  const SiteNamer& namer = name_without_debug_info, Life life = Life::goes_on);
+/// Two parts of that, whose summaries still lack their subject: the pool's verdicts on its sites,
+/// and those on its tags, which is what older ledgers have instead.
+Findings examine_leaks(const Subject& subject, const ledger::Books& books, const SiteNamer& namer,
+                       Life life);
+Findings examine_tag_trends(const ledger::Books& books);
 /// What the books of `pinledger run` show.
 void examine_watch(const Subject& subject, const ledger::Books& books, bool has_ended,
                    Findings& findings);
 /// Which memory limits are nearly reached, and what fills them.
 void examine_limits(const std::vector<Survey>& looks, const os::System& system, Findings& findings);
 /// `looks` are one or more surveys of one node, oldest first. The last has its sites.
-Findings examine_node(const std::vector<Survey>& looks, const os::System& system);
+Findings examine_node(const std::vector<Survey>& looks, const os::System& system,
+                      const SiteNamer& namer = name_without_debug_info);
 
 }  // namespace pinledger::audit

@@ -112,12 +112,13 @@ void examine_visibility(const Survey& survey, Findings& findings) {
 
 }  // namespace
 
-Findings examine_node(const std::vector<Survey>& looks, const os::System& system) {
+Findings examine_node(const std::vector<Survey>& looks, const os::System& system,
+                      const SiteNamer& namer) {
   const Survey& survey = looks.back();
   Findings findings;
   for (const Process& process : survey.processes) {
     for (const FoundLedger& found : process.ledgers) {
-      examine_pool(subject_of(process), found.books, findings);
+      examine_pool(subject_of(process), found.books, findings, namer);
     }
     if (process.watch) examine_watch(subject_of(process), process.watch->books, false, findings);
     examine_holders(process, findings);

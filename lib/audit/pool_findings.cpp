@@ -1,7 +1,6 @@
 #include "audit/finding.hpp"
 #include "base/text.hpp"
 #include "ledger/errors.hpp"
-#include "profile/growth_trend.hpp"
 
 namespace pinledger::audit {
 namespace {
@@ -9,51 +8,6 @@ namespace {
 using Severity = Finding::Severity;
 
 constexpr std::uint64_t kStuckAfterMs = 60'000;
-
-std::string describe(const profile::GrowthTrend& trend) {
-  return concat("rose ", trend.rises, " times in ", format_duration(trend.milliseconds), ", by ",
-                format_bytes(trend.bytes));
-}
-
-/// Those that grew after the middle of the trend, which is well after what was loaded at its start.
-std::vector<profile::Site> sites_behind(const profile::GrowthTrend& trend,
-                                        std::vector<profile::Site> sites) {
-  std::uint64_t end = 0;
-  for (const profile::Site& site : sites) end = std::max(end, site.last_high_unix_ms);
-  return grown_since(minus_or_zero(end, trend.milliseconds / 2), std::move(sites));
-}
-
-std::optional<Finding> examine_tag(const ledger::Books& books, std::size_t index) {
-  const ledger::TagRow& tag = books.tags[index];
-  const std::string name = in_quotes(tag.name.view());
-  const std::string live =
-      concat(format_bytes(tag.live_bytes), " is live in ", counted(tag.live_blocks, "block"));
-  if (tag.aged_trend.rises >= profile::kRisesOfALeak) {
-    std::vector<profile::Site> aged = sites_of(books, index);
-    std::erase_if(aged, [](const profile::Site& site) { return site.aged_bytes == 0; });
-    Finding finding{
-        .kind = "forgotten_free",
-        .bytes = tag.aged_bytes,
-        .summary = concat("keeps ever more old blocks in tag ", name),
-        .evidence = {concat(live, ", and ", format_bytes(tag.aged_bytes), " of that is older than ",
-                            format_duration(books.pool.leak_age_ms)),
-                     "The aged bytes " + describe(tag.aged_trend)},
-        .advice = "Free these blocks. If they are meant to be kept, give them a long-lived tag.",
-        .sites = sites_behind(tag.aged_trend, std::move(aged))};
-    if (finding.sites.empty()) finding.advice += " No stack was sampled: set sample_every=1.";
-    return finding;
-  }
-  if (tag.long_lived != 0 || tag.live_trend.rises < profile::kRisesOfALeak) return std::nullopt;
-  return Finding{
-      .kind = "growing_tag",
-      .severity = Severity::notice,
-      .bytes = tag.live_bytes,
-      .summary = concat("is growing in tag ", name, ", but it is too early to call that a leak"),
-      .evidence = {live, "The live bytes " + describe(tag.live_trend)},
-      .advice = concat("Look again after three times the leak_age of ",
-                       format_duration(books.pool.leak_age_ms), "."),
-      .sites = sites_behind(tag.live_trend, sites_of(books, index))};
-}
 
 std::optional<Finding> examine_releases(const ledger::Books& books) {
   std::uint64_t kept = 0;
@@ -179,18 +133,19 @@ std::optional<Finding> examine_placement(const ledger::Books& books) {
 
 }  // namespace
 
-void examine_pool(const Subject& subject, const ledger::Books& books, Findings& findings) {
-  const auto add = [&](std::optional<Finding> finding, std::string_view tag = "") {
+void examine_pool(const Subject& subject, const ledger::Books& books, Findings& findings,
+                  const SiteNamer& namer, Life life) {
+  const auto add = [&](std::optional<Finding> finding) {
     if (!finding) return;
     finding->subject = subject;
     finding->pool = printable(books.pool.name.view());
-    finding->tag = printable(tag);
     finding->summary =
         concat("Pool '", finding->pool, "' of ", subject.text(), " ", finding->summary);
     findings.push_back(std::move(*finding));
   };
-  for (std::size_t tag = 0; tag < books.tags.size(); ++tag) {
-    add(examine_tag(books, tag), books.tags[tag].name.view());
+  for (Finding& leak : books.pool.judges_sites != 0 ? examine_leaks(subject, books, namer, life)
+                                                    : examine_tag_trends(books)) {
+    add(std::move(leak));
   }
   add(examine_releases(books));
   add(examine_budget(books));

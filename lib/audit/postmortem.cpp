@@ -64,6 +64,23 @@ bool kept_growing(const std::vector<Moment>& history, std::uint64_t tag) {
   return floors[1] < floors[2] && floors[2] < floors[3] && early_high < floors[3];
 }
 
+std::vector<profile::Site> growing_sites(const ledger::Books& books, std::uint64_t tag) {
+  std::vector<profile::Site> sites;
+  for (const auto& [verdict, site] : books.leaks) {
+    if (verdict.stage != profile::Verdict::Stage::over && site.tag == tag) sites.push_back(site);
+  }
+  return sites;
+}
+
+/// The pool's own verdict on a tag outranks its history, once it has had the time to give one.
+bool is_suspect(const ledger::Books& books, std::uint64_t tag) {
+  constexpr std::uint64_t kTimeForAVerdictMs = 30'000;
+  const std::uint64_t life = minus_or_zero(books.history.back().unix_ms, books.history[0].unix_ms);
+  if (!growing_sites(books, tag).empty()) return true;
+  if (books.pool.judges_sites != 0 && life > kTimeForAVerdictMs) return false;
+  return books.tags[tag].long_lived == 0 && kept_growing(books.history, tag);
+}
+
 /// Names the tag that grew most, and returns its growth. At a limit any growth is to blame.
 std::uint64_t blame_tag(const ledger::Books& books, const Moment& from, bool near_limit,
                         Finding& finding) {
@@ -72,10 +89,13 @@ std::uint64_t blame_tag(const ledger::Books& books, const Moment& from, bool nea
     const std::uint64_t grown = minus_or_zero(now.live_bytes, live_in(from, now.number));
     if (now.number >= books.tags.size() || grown <= most) continue;
     const ledger::TagRow& tag = books.tags[now.number];
-    if (!near_limit && (tag.long_lived != 0 || !kept_growing(books.history, now.number))) continue;
+    if (!near_limit && !is_suspect(books, now.number)) continue;
     most = grown;
     finding.tag = printable(tag.name.view());
-    finding.sites = grown_since(from.unix_ms + 1, sites_of(books, now.number));
+    finding.sites = growing_sites(books, now.number);
+    std::erase_if(finding.sites, [](const profile::Site& site) { return site.stack->empty(); });
+    if (finding.sites.empty())
+      finding.sites = grown_since(from.unix_ms + 1, sites_of(books, now.number));
   }
   return most;
 }
@@ -204,14 +224,16 @@ Records read_records(const std::string& path, std::string_view run_id) {
   return found;
 }
 
-Findings examine_records(const Records& records, Finding::Severity live_at_exit) {
+Findings examine_records(const Records& records, Finding::Severity live_at_exit,
+                         const SiteNamer& namer) {
   Findings findings;
   for (const Record& record : records.records) {
     if (record.fate == Record::Fate::killed) findings.push_back(explain_kill(record));
     if (record.books.pool.watched != 0) {
       examine_watch(record.subject, record.books, record.fate != Record::Fate::running, findings);
     } else {
-      examine_pool(record.subject, record.books, findings);
+      examine_pool(record.subject, record.books, findings, namer,
+                   record.fate == Record::Fate::running ? Life::goes_on : Life::is_over);
       if (record.fate == Record::Fate::exited || record.fate == Record::Fate::pool_ended) {
         find_live_blocks(record, live_at_exit, findings);
       }

@@ -24,6 +24,7 @@ Records read_records(const std::string& path, std::string_view run_id = "");
 
 /// `live_at_exit` is for a pool's blocks, which many programs leave to the end on purpose.
 Findings examine_records(const Records& records,
-                         Finding::Severity live_at_exit = Finding::Severity::notice);
+                         Finding::Severity live_at_exit = Finding::Severity::notice,
+                         const SiteNamer& namer = name_without_debug_info);
 
 }  // namespace pinledger::audit

@@ -14,8 +14,7 @@
 
 #include "base/range.hpp"
 #include "os/file.hpp"
-#include "profile/growth_trend.hpp"
-#include "profile/sites.hpp"
+#include "profile/leak.hpp"
 #include "profile/tag_table.hpp"
 
 namespace pinledger::ledger {
@@ -74,6 +73,8 @@ struct PoolRow {
   };
   std::array<NumaShare, 16> numa_shares{};
   std::uint64_t gpu_numa_node_plus_one = 0;  ///< 0 if it is not known
+  std::uint64_t judges_sites = 0;   ///< 1 if `leaks` has the verdicts, and not the tags' trends
+  std::uint64_t omitted_leaks = 0;  ///< the last, past profile::kMostLeaks
 
   /// The reserved bytes on other NUMA nodes than the owner's GPU. Absent if that is not known.
   [[nodiscard]] std::optional<std::uint64_t> bytes_far_from_gpu() const {
@@ -86,14 +87,23 @@ struct PoolRow {
   }
 };
 
+/// How a tag has kept growing, or all zero. It is the only verdict in older ledgers.
+struct GrowthTrend {
+  static constexpr std::uint64_t kRisesOfALeak = 4;
+
+  std::uint64_t rises = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t milliseconds = 0;
+};
+
 struct TagRow {
   Name name;
   std::uint64_t live_bytes = 0;
   std::uint64_t live_blocks = 0;
   std::uint64_t aged_bytes = 0;
   std::uint64_t long_lived = 0;
-  profile::GrowthTrend live_trend{};
-  profile::GrowthTrend aged_trend{};
+  GrowthTrend live_trend{};
+  GrowthTrend aged_trend{};
 };
 
 struct SlabRow {
@@ -150,6 +160,7 @@ struct Books {
   std::vector<TagRow> tags;
   std::vector<SlabRow> slabs;
   std::vector<profile::Site> sites;  ///< largest first
+  std::vector<profile::Leak> leaks;  ///< worst first
   // Only a record has these.
   std::optional<ProcessRow> process;
   std::vector<Moment> history;  ///< oldest first

@@ -25,7 +25,27 @@ enum class Kind : std::uint32_t {
   text = 7,
   process = 8,
   history = 9,
+  verdicts = 10,
+  leak_sites = 11,
+  leak_frames = 12,
+  leak_text = 13,
 };
+
+/// The three sections that hold one list of sites.
+struct SiteSections {
+  Kind sites;
+  Kind frames;
+  Kind text;
+  std::size_t most;
+
+  [[nodiscard]] constexpr std::size_t most_frames() const { return most * profile::kMostFrames; }
+  [[nodiscard]] constexpr std::size_t most_bytes() const {
+    return most * sizeof(SiteRow) + most_frames() * sizeof(FrameRow) + SiteTables::kMostText;
+  }
+};
+constexpr SiteSections kLargestSites{Kind::sites, Kind::frames, Kind::text, profile::kMostSites};
+constexpr SiteSections kLeakSites{Kind::leak_sites, Kind::leak_frames, Kind::leak_text,
+                                  profile::kMostLeaks};
 
 struct Heading {
   Kind kind;
@@ -68,6 +88,12 @@ struct Section {
     out = read_row<Row>(body);
     return heading.count == 1;
   }
+  [[nodiscard]] bool read(SiteTables& out, const SiteSections& list) const {
+    if (heading.kind == list.sites) return read(out.sites, list.most);
+    if (heading.kind == list.frames) return read(out.frames, list.most_frames());
+    out.text = body.substr(0, SiteTables::kMostText);
+    return true;
+  }
 };
 
 std::optional<Section> take_section(std::string_view& bytes) {
@@ -91,6 +117,35 @@ void append_slabs(std::string& bytes, const std::vector<SlabRow>& slabs) {
   append<SlabRow>(bytes, Kind::slabs, ordered, kMostSlabs);
 }
 
+void append_sites(std::string& bytes, const SiteSections& list,
+                  std::span<const profile::Site> sites) {
+  const SiteTables tables = flatten(sites.first(std::min(sites.size(), list.most)));
+  append<SiteRow>(bytes, list.sites, tables.sites, list.most);
+  append<FrameRow>(bytes, list.frames, tables.frames, list.most_frames());
+  append<char>(bytes, list.text, tables.text, SiteTables::kMostText);
+}
+
+void append_leaks(std::string& bytes, std::span<const profile::Leak> leaks) {
+  std::vector<profile::Verdict> verdicts;
+  std::vector<profile::Site> sites;
+  for (const profile::Leak& leak : leaks.first(std::min(leaks.size(), profile::kMostLeaks))) {
+    verdicts.push_back(leak.verdict);
+    sites.push_back(leak.site);
+  }
+  append<profile::Verdict>(bytes, Kind::verdicts, verdicts, profile::kMostLeaks);
+  append_sites(bytes, kLeakSites, sites);
+}
+
+std::vector<profile::Leak> join_leaks(std::span<const profile::Verdict> verdicts,
+                                      std::span<const profile::Site> sites) {
+  std::vector<profile::Leak> leaks;
+  for (std::size_t index = 0; index < std::min(verdicts.size(), sites.size()); ++index) {
+    if (verdicts[index].stage > profile::Verdict::Stage::over) continue;
+    leaks.push_back({verdicts[index], sites[index]});
+  }
+  return leaks;
+}
+
 }  // namespace
 
 std::string encode(const Books& books) {
@@ -98,33 +153,34 @@ std::string encode(const Books& books) {
   PoolRow pool = books.pool;
   pool.omitted_slabs += minus_or_zero(books.slabs.size(), kMostSlabs);
   pool.omitted_sites += minus_or_zero(books.sites.size(), profile::kMostSites);
+  pool.omitted_leaks += minus_or_zero(books.leaks.size(), profile::kMostLeaks);
   append<PoolRow>(bytes, Kind::pool, {&pool, 1});
   append<Stats>(bytes, Kind::stats, {&books.stats, 1});
   append<TagRow>(bytes, Kind::tags, books.tags, kMostTags);
   append_slabs(bytes, books.slabs);
-  const SiteTables tables = flatten(books.sites);
-  append<SiteRow>(bytes, Kind::sites, tables.sites, profile::kMostSites);
-  append<FrameRow>(bytes, Kind::frames, tables.frames, SiteTables::kMostFrameRows);
-  append<char>(bytes, Kind::text, tables.text, SiteTables::kMostText);
+  append_sites(bytes, kLargestSites, books.sites);
+  append_leaks(bytes, books.leaks);
   if (books.process) append<ProcessRow>(bytes, Kind::process, {&*books.process, 1});
   append<Moment>(bytes, Kind::history, books.history, kMostMoments);
   return bytes;
 }
 
 std::size_t largest_encoding(FileKind kind) {
-  constexpr auto kSections = static_cast<std::size_t>(Kind::history);
+  constexpr auto kSections = static_cast<std::size_t>(Kind::leak_text);
   const std::size_t of_a_record = sizeof(ProcessRow) + kMostMoments * sizeof(Moment);
   return kSections * sizeof(Heading) + sizeof(PoolRow) + sizeof(Stats) +
-         kMostTags * sizeof(TagRow) + kMostSlabs * sizeof(SlabRow) +
-         profile::kMostSites * sizeof(SiteRow) + SiteTables::kMostFrameRows * sizeof(FrameRow) +
-         SiteTables::kMostText + (kind == FileKind::record ? of_a_record : 0);
+         kMostTags * sizeof(TagRow) + kMostSlabs * sizeof(SlabRow) + kLargestSites.most_bytes() +
+         kLeakSites.most_bytes() + profile::kMostLeaks * sizeof(profile::Verdict) +
+         (kind == FileKind::record ? of_a_record : 0);
 }
 
 std::optional<Books> decode(std::string_view bytes, Detail detail) {
   Books books;
   std::optional<PoolRow> pool;
   std::optional<Stats> stats;
-  SiteTables tables;
+  SiteTables largest;
+  SiteTables leaking;
+  std::vector<profile::Verdict> verdicts;
   const auto read = [&](const Section& section) {
     switch (section.heading.kind) {
       case Kind::pool:
@@ -136,12 +192,15 @@ std::optional<Books> decode(std::string_view bytes, Detail detail) {
       case Kind::slabs:
         return section.read(books.slabs, kMostSlabs);
       case Kind::sites:
-        return section.read(tables.sites, profile::kMostSites);
       case Kind::frames:
-        return section.read(tables.frames, SiteTables::kMostFrameRows);
       case Kind::text:
-        tables.text = section.body.substr(0, SiteTables::kMostText);
-        return true;
+        return section.read(largest, kLargestSites);
+      case Kind::verdicts:
+        return section.read(verdicts, profile::kMostLeaks);
+      case Kind::leak_sites:
+      case Kind::leak_frames:
+      case Kind::leak_text:
+        return section.read(leaking, kLeakSites);
       case Kind::process:
         return section.read(books.process);
       case Kind::history:
@@ -156,7 +215,8 @@ std::optional<Books> decode(std::string_view bytes, Detail detail) {
   if (!pool || !stats) return std::nullopt;
   books.pool = *pool;
   books.stats = *stats;
-  if (detail == Detail::with_sites) books.sites = unflatten(tables, books.tags.size());
+  if (detail == Detail::with_sites) books.sites = unflatten(largest, books.tags.size());
+  books.leaks = join_leaks(verdicts, unflatten(leaking, books.tags.size()));
   return books;
 }
 

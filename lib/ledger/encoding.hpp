@@ -15,6 +15,7 @@ namespace pinledger::ledger {
 /// Leaves out what is past the limits.
 std::string encode(const Books& books);
 
+/// The sites of leaks are read either way.
 enum class Detail { without_sites, with_sites };
 
 /// Takes any bytes at all. Absent unless they are whole books.

@@ -14,7 +14,7 @@ struct LedgerWarning {
 }  // namespace
 
 Publisher::Publisher(const Options& options, const os::System& system, const Books& first)
-    : options_(options), system_(system) {
+    : system_(system) {
   if (!options.record.empty()) {
     recorder_ = std::make_unique<Recorder>(options.record, first, system);
   }
@@ -35,27 +35,23 @@ void Publisher::make_ledger(const Books& books) {
   }
 }
 
-void Publisher::note_growth(Books& books) {
-  constexpr std::chrono::seconds kLiveStep{5};
-
-  const auto aged_step =
-      std::min<std::chrono::milliseconds>(options_.leak_age / 3, std::chrono::days(7));
-  const os::Clock::time_point now = system_.now();
-  trends_.resize(books.tags.size());
-  for (std::size_t index = 0; index < books.tags.size(); ++index) {
-    TagRow& tag = books.tags[index];
-    tag.live_trend = trends_[index].live.observe(tag.live_bytes, now, kLiveStep);
-    tag.aged_trend = trends_[index].aged.observe(tag.aged_bytes, now, aged_step);
+void Publisher::note_highs(Books& books) {
+  constexpr std::size_t kMostForgotten = 4096;
+  if (site_highs_.size() > books.sites.size() + kMostForgotten) {
+    decltype(site_highs_) live;
+    for (const profile::Site& site : books.sites)
+      live.insert(site_highs_.extract({site.stack, site.tag}));
+    site_highs_ = std::move(live);
   }
   for (profile::Site& site : books.sites) {
-    High& high = site_highs_[{site.stack.get(), site.tag}];
+    High& high = site_highs_[{site.stack, site.tag}];
     if (site.live_bytes > high.bytes) high = {site.live_bytes, books.pool.published_unix_ms};
     site.last_high_unix_ms = high.unix_ms;
   }
 }
 
 void Publisher::publish(Books books) {
-  note_growth(books);
+  note_highs(books);
   if (writer_) {
     writer_->write(books);
   } else {

@@ -7,11 +7,10 @@
 #include "ledger/recorder.hpp"
 #include "ledger/writer.hpp"
 #include "pinledger/options.hpp"
-#include "profile/growth_trend.hpp"
 
 namespace pinledger::ledger {
 
-/// Writes a pool's books to its ledger and its record, with how each tag and site has been growing.
+/// Writes a pool's books to its ledger and its record, with when each site last grew.
 /// Not thread-safe.
 class Publisher {
  public:
@@ -28,27 +27,20 @@ class Publisher {
   }
 
  private:
-  struct TagTrends {
-    profile::TrendTracker live;
-    profile::TrendTracker aged;
-  };
-
   struct High {
     std::uint64_t bytes = 0;
     std::uint64_t unix_ms = 0;
   };
 
   void make_ledger(const Books& books);
-  void note_growth(Books& books);
+  void note_highs(Books& books);
 
-  const Options& options_;
   const os::System& system_;
   std::unique_ptr<Recorder> recorder_;
   std::unique_ptr<Writer> writer_;
   const std::string folder_ = os::absolute(directory());
   os::Clock::time_point next_try_ = os::Clock::time_point::min();  // to make the ledger
-  std::vector<TagTrends> trends_;
-  std::map<std::pair<const profile::Stack*, std::uint32_t>, High> site_highs_;
+  std::map<std::pair<std::shared_ptr<const profile::Stack>, std::uint32_t>, High> site_highs_;
   bool warned_of_record_ = false;
 };
 

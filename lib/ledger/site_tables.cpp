@@ -17,15 +17,17 @@ SiteTables flatten(std::span<const profile::Site> sites) {
     }
     return entry->second;
   };
-  for (const profile::Site& site : sites.first(std::min(sites.size(), profile::kMostSites))) {
+  for (const profile::Site& site : sites) {
     const auto frames =
         std::span(*site.stack).first(std::min(site.stack->size(), profile::kMostFrames));
-    tables.sites.push_back({site.live_bytes, site.aged_bytes, site.live_blocks,
-                            site.last_high_unix_ms, site.tag,
-                            static_cast<std::uint32_t>(frames.size())});
+    tables.sites.push_back(
+        {site.live_bytes, site.aged_bytes, site.live_blocks, site.last_high_unix_ms, site.tag,
+         static_cast<std::uint32_t>(frames.size()), site.error_bytes ? *site.error_bytes + 1 : 0});
     for (const profile::Frame& frame : frames) {
-      tables.frames.push_back(
-          {frame.spot, store(frame.file), store(frame.identity), frame.interpreted ? 1U : 0U});
+      const std::uint64_t kind = frame.is_producer   ? FrameRow::kProducer
+                                 : frame.interpreted ? FrameRow::kInterpreted
+                                                     : FrameRow::kMachineCode;
+      tables.frames.push_back({frame.spot, store(frame.file), store(frame.identity), kind});
     }
   }
   return tables;
@@ -42,12 +44,13 @@ std::vector<profile::Site> unflatten(const SiteTables& tables, std::size_t tag_c
     if (site.frames > frames.size() || site.tag >= tag_count) break;
     auto stack = std::make_shared<profile::Stack>();
     for (const FrameRow& frame : frames.first(site.frames)) {
-      stack->push_back(
-          {load(frame.file), load(frame.identity), frame.spot, frame.interpreted != 0});
+      stack->push_back({load(frame.file), load(frame.identity), frame.spot,
+                        frame.kind != FrameRow::kMachineCode, frame.kind == FrameRow::kProducer});
     }
     frames = frames.subspan(site.frames);
     sites.push_back({site.tag, site.live_bytes, site.aged_bytes, site.live_blocks, stack,
                      site.last_high_unix_ms});
+    if (site.error_bytes_plus_one > 0) sites.back().error_bytes = site.error_bytes_plus_one - 1;
   }
   return sites;
 }

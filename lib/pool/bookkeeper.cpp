@@ -19,7 +19,9 @@ constexpr std::size_t kListsInABurst = 8;
 
 void Bookkeeper::open_ledger() {
   const std::lock_guard lock(ledger_mutex_);
-  publisher_ = std::make_unique<ledger::Publisher>(options_, system_, books());
+  ledger::Books first = books();
+  leaks_.enter_verdicts(first);
+  publisher_ = std::make_unique<ledger::Publisher>(options_, system_, first);
 }
 
 void Bookkeeper::close_ledger() noexcept {
@@ -34,6 +36,7 @@ void Bookkeeper::publish(Occasion occasion) noexcept try {
   std::unique_lock lock(ledger_mutex_);
   if (!publisher_) return;
   ledger::Books books = books_for(occasion);
+  leaks_.enter_verdicts(books);
   std::unique_lock balancing(balance_mutex_);
   const bool drifted = occasion == Occasion::schedule && balance_.observe(books.stats);
   balance_.square_up(books);
@@ -59,8 +62,13 @@ ledger::Books Bookkeeper::books_for(Occasion occasion) {
     return books;
   }
   last_count_.reset();
-  auto [books, slots] = census_.count();
-  last_count_was_long_ = slots > kFewSlots;
+  // A change of slabs comes on an allocating thread, which must not pay for the verdict.
+  const bool looks = !is_change && leaks_.wants_a_look();
+  Census::Count count =
+      census_.count(looks ? Census::Purpose::leak_verdict : Census::Purpose::books);
+  if (looks) leaks_.look_at(count);
+  ledger::Books& books = count.books;
+  last_count_was_long_ = count.slots > kFewSlots;
   if (last_count_was_long_ || slabs >= kFewSlabs) {
     auto rows = std::exchange(books.slabs, {});
     last_count_ = books;

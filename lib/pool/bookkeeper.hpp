@@ -5,7 +5,7 @@
 
 #include "ledger/publisher.hpp"
 #include "pool/balance_check.hpp"
-#include "pool/census.hpp"
+#include "pool/leak_watch.hpp"
 
 namespace pinledger::detail {
 
@@ -13,8 +13,9 @@ namespace pinledger::detail {
 /// does not stop it. Thread-safe.
 class Bookkeeper {
  public:
-  Bookkeeper(const Options& options, const os::System& system, Census& census)
-      : options_(options), system_(system), census_(census) {}
+  Bookkeeper(const Options& options, const os::System& system, Census& census,
+             const profile::AgeClock& clock)
+      : options_(options), system_(system), census_(census), leaks_(options, system, clock) {}
 
   /// Throws as ledger::Publisher's constructor does.
   void open_ledger();
@@ -51,6 +52,7 @@ class Bookkeeper {
 
   std::mutex ledger_mutex_;  // so that older books never overwrite newer ones
   std::unique_ptr<ledger::Publisher> publisher_;
+  LeakWatch leaks_;
   std::optional<ledger::Books> last_count_;  // without its slabs; kept only in a large pool
   bool last_count_was_long_ = false;
   std::size_t row_credit_ = 0;  // how many slabs may be listed before the next scheduled count

@@ -144,10 +144,13 @@ std::vector<SlabInfo> Census::list_slabs(ledger::Books& books) {
   return std::move(slabs);
 }
 
-std::size_t Census::count_blocks(ledger::Books& books, std::span<const SlabInfo> slabs) {
+void Census::count_blocks(Count& count, std::span<const SlabInfo> slabs, Purpose purpose) {
+  ledger::Books& books = count.books;
   Stats& stats = books.stats;
   stats.live_bytes = stats.live_blocks = stats.padding_bytes = stats.pending_bytes = 0;
-  profile::SiteCount sites(profiler_.stacks());
+  count.origins = profiler_.stacks().list();
+  profile::SiteCount sites(count.origins);
+  profile::BlockTally tally(count.origins, profiler_.clock());
   const auto count_live = [&](heap::Stamp stamp, std::size_t bytes) {
     // Its tag is newer than our list. The next count has it.
     if (stamp.tag >= books.tags.size()) return;
@@ -159,37 +162,41 @@ std::size_t Census::count_blocks(ledger::Books& books, std::span<const SlabInfo>
     const bool aged = tag.long_lived == 0 && profiler_.clock().is_aged(stamp);
     if (aged) tag.aged_bytes += bytes;
     sites.add(stamp, bytes, aged);
+    if (purpose == Purpose::leak_verdict && tag.long_lived == 0) tally.add(stamp, bytes);
   };
   for (const SlabInfo& slab : slabs) {
     if (slab.state != borrowed && slab.state != set_aside) continue;
     if (slab.state == borrowed) count_live(slab.stamp, slab.slab.borrowed.bytes);
     stats.padding_bytes += slab.bytes() - slab.slab.borrowed.bytes;
   }
-  std::size_t slots = 0;
   const Generation* generation = slabs_.generations.newest();
   if (generation != nullptr && !generation->heap_is_lost()) {
-    slots = generation->heap->for_each_block([&](heap::BlockInfo block, std::size_t block_bytes) {
-      if (block.state() == heap::State::pending) {
-        stats.pending_bytes += block_bytes;
-        return;
-      }
-      count_live(block.stamp(), block_bytes - block.padding());
-      stats.padding_bytes += block.padding();
-    });
+    count.slots =
+        generation->heap->for_each_block([&](heap::BlockInfo block, std::size_t block_bytes) {
+          if (block.state() == heap::State::pending) {
+            stats.pending_bytes += block_bytes;
+            return;
+          }
+          count_live(block.stamp(), block_bytes - block.padding());
+          stats.padding_bytes += block.padding();
+        });
   }
   books.sites = sites.sites(books.tags);
-  return slots;
+  if (purpose != Purpose::leak_verdict) return;
+  count.cohorts = tally.cohorts();
+  profiler_.stacks().sweep(sites.origins_in_use());
 }
 
-Census::Count Census::count() {
+Census::Count Census::count(Purpose purpose) {
   profiler_.clock().tick();
-  ledger::Books books;
+  Count count;
+  ledger::Books& books = count.books;
   describe_pool(books.pool);
   for (const TagStats& tag : profiler_.tags().list()) {
     books.tags.push_back({.name = ledger::Name(tag.name), .long_lived = tag.long_lived ? 1U : 0U});
   }
-  const std::size_t slots = count_blocks(books, list_slabs(books));
-  return {std::move(books), slots};
+  count_blocks(count, list_slabs(books), purpose);
+  return count;
 }
 
 void Census::refresh_slabs(ledger::Books& books, SlabList list) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "ledger/books.hpp"
+#include "profile/block_tally.hpp"
 #include "profile/profiler.hpp"
 #include "profile/site_count.hpp"
 #include "slabs/pool_slabs.hpp"
@@ -25,9 +26,13 @@ class Census {
   struct Count {
     ledger::Books books;
     std::size_t slots = 0;  ///< of blocks, that were looked at
+    std::vector<profile::StackTable::Origin> origins;
+    std::vector<profile::Cohort> cohorts;  ///< they point to `origins`, so don't copy them
   };
+  /// For the leak verdict a count has cohorts, and is also one of the StackTable's sweeps.
+  enum class Purpose { books, leak_verdict };
   /// Walks over every block. If other threads work meanwhile, the states may not add up.
-  [[nodiscard]] Count count();
+  [[nodiscard]] Count count(Purpose purpose = Purpose::books);
 
   enum class SlabList { whole, omitted };
   /// Brings the slabs and the counters of an earlier count up to date, but not its blocks.
@@ -43,7 +48,7 @@ class Census {
   [[nodiscard]] Stats stats_with(const slabs::SlabTotals& totals);
   void describe_pool(ledger::PoolRow& pool);
   std::vector<slabs::SlabInfo> list_slabs(ledger::Books& books);
-  std::size_t count_blocks(ledger::Books& books, std::span<const slabs::SlabInfo> slabs);
+  void count_blocks(Count& count, std::span<const slabs::SlabInfo> slabs, Purpose purpose);
 
   const Options& options_;
   profile::Profiler& profiler_;

@@ -96,10 +96,10 @@ void Core::refuse(Status status, const std::string& message) {
 // Blocks.
 
 void* Core::allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
-                            Blocking blocking) {
+                            Blocking blocking, std::uint64_t caller) {
   check_request(bytes, alignment, tag);
   if (bytes == 0) return nullptr;
-  const heap::Request request{bytes, alignment, profiler_.stamp_for(bytes, tag)};
+  const heap::Request request{bytes, alignment, profiler_.stamp_for(bytes, tag, caller)};
   if (const Generation* generation = slabs_.generations.current()) [[likely]] {
     const std::size_t wish = generation->heap->take_wish_for_slab();
     if (wish > 0 && blocking == Blocking::allowed) slabs_.grower.grow_for_thread(*generation, wish);
@@ -134,6 +134,20 @@ void Core::free_after_all_work(void* pointer) {
   if (pointer == nullptr || mark_.inherited()) return;
   const auto [generation, block] = find_live(pointer, "free");
   if (!streams_.free_after_all_work(*generation.heap, block)) refuse_pointer(pointer, "free");
+}
+
+void Core::note_receiver(void* pointer, const pinledger_frame& producer) {
+  require_own_process();
+  if (pointer == nullptr) return;
+  std::atomic<heap::BlockInfo>& info = find_live(pointer, "hand over").block.slot->info;
+  heap::BlockInfo before = info.load(std::memory_order_acquire);
+  heap::Stamp stamp = before.stamp();
+  if (stamp.origin == 0) return;
+  profile::StackTable& stacks = profiler_.stacks();
+  stamp.origin = stacks.intern_caller(stacks.interval_of(stamp.origin), &producer);
+  if (stamp.origin == 0) return;
+  info.compare_exchange_strong(before, heap::BlockInfo::live(before.padding(), stamp),
+                               std::memory_order_acq_rel);
 }
 
 std::uint32_t Core::tag(std::string_view name, bool long_lived) {
@@ -178,13 +192,13 @@ std::size_t Core::pin(void* begin, std::size_t bytes, std::uint32_t tag) {
   if (begin == nullptr || range.end() + os::page_size() < range.begin) {
     refuse(PINLEDGER_INVALID_ARGUMENT, concat("can't pin memory at ", format_address(range.begin)));
   }
-  return finder_.pin(range, profiler_.stamp_for(bytes, tag)) % kTickets;
+  return finder_.pin(range, profiler_.stamp_for(bytes, tag, profile::caller_key())) % kTickets;
 }
 
 heap::Stamp Core::prepare_for_region(std::size_t bytes, std::uint32_t tag) {
   check_request(bytes, kDefaultAlignment, tag);
   if (bytes == 0) refuse(PINLEDGER_INVALID_ARGUMENT, "can't make a region of 0 bytes");
-  const heap::Stamp stamp = profiler_.stamp_for(bytes, tag);
+  const heap::Stamp stamp = profiler_.stamp_for(bytes, tag, profile::caller_key());
   finder_.prepare_for_pin(bytes, stamp.tag);
   return stamp;
 }
@@ -252,7 +266,7 @@ std::chrono::milliseconds Core::keep_books() {
   const os::Clock::time_point now = os::Clock::now();
   if (now >= next_publication_) {
     next_publication_ = now + kSecond;
-    profiler_.relax_samplers();
+    profiler_.end_sampling_round();
     slabs::recheck_unreleased(slabs_.table, system_);
     slabs::recheck_inherited(slabs_.table, system_);
     books_.publish_on_schedule();

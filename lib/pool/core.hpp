@@ -20,10 +20,12 @@ class Core : public std::enable_shared_from_this<Core> {
   /// A Pool over a core that open_pool returned.
   static Pool wrap(std::shared_ptr<Core> core) { return Pool(std::move(core)); }
 
-  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
-                               Blocking blocking) {
-    void* block = alignment == kDefaultAlignment ? allocate_warm(bytes, tag) : nullptr;
-    return block != nullptr ? block : allocate_slowly(bytes, alignment, tag, blocking);
+  /// Inline, so that the sampler learns the caller of the API's function.
+  [[nodiscard, gnu::always_inline]] void* allocate(std::size_t bytes, std::size_t alignment,
+                                                   std::uint32_t tag, Blocking blocking) {
+    const std::uint64_t caller = profile::caller_key();
+    void* block = alignment == kDefaultAlignment ? allocate_warm(bytes, tag, caller) : nullptr;
+    return block != nullptr ? block : allocate_slowly(bytes, alignment, tag, blocking, caller);
   }
 
   void free(void* pointer) {
@@ -37,6 +39,7 @@ class Core : public std::enable_shared_from_this<Core> {
   void free(void* pointer, Stream stream);
   void use(void* pointer, Stream stream);
   void free_after_all_work(void* pointer);
+  void note_receiver(void* pointer, const pinledger_frame& producer);
   /// Absent outside the slabs, and empty outside the live blocks.
   [[nodiscard]] std::optional<Range> find_block(const void* pointer) const {
     const slabs::Generation* generation = slabs_.generations.newest();
@@ -113,12 +116,15 @@ class Core : public std::enable_shared_from_this<Core> {
   };
 
   /// Null for all that is out of the ordinary: bad input, a sample, a reset, or no block at hand.
-  void* allocate_warm(std::size_t bytes, std::uint32_t tag) {
+  void* allocate_warm(std::size_t bytes, std::uint32_t tag, std::uint64_t caller) {
     if (!profiler_.tags().contains(tag) || mark_.inherited()) [[unlikely]]
       return nullptr;
     const slabs::Generation* generation = slabs_.generations.current();
     profile::Profiler::ThreadNotes* thread = profiler_.known_thread();
-    if (generation == nullptr || thread == nullptr || thread->sampler.is_due(bytes)) [[unlikely]]
+    if (generation == nullptr || thread == nullptr) [[unlikely]]
+      return nullptr;
+    const std::size_t lane = thread->sampler.lane_of(caller, bytes);
+    if (thread->sampler.is_due(lane, bytes)) [[unlikely]]
       return nullptr;
     const std::uint32_t own_tag = tag != 0 ? tag : thread->tag;
     void* block = nullptr;
@@ -128,12 +134,12 @@ class Core : public std::enable_shared_from_this<Core> {
       block = generation->heap->allocate_large(bytes, {own_tag, profiler_.clock().epoch()});
     }
     if (block != nullptr) [[likely]]
-      thread->sampler.count(bytes);
+      thread->sampler.count(lane, bytes);
     return block;
   }
 
   void* allocate_slowly(std::size_t bytes, std::size_t alignment, std::uint32_t tag,
-                        Blocking blocking);
+                        Blocking blocking, std::uint64_t caller);
   void free_slowly(void* pointer);
   [[nodiscard]] std::optional<Range> find_block_slowly(const void* pointer) const;
   Found find_live(void* pointer, std::string_view action);
@@ -152,7 +158,7 @@ class Core : public std::enable_shared_from_this<Core> {
                           [this] { books_.publish_slabs(); }};
   stream::StreamOrder streams_{system_};
   Census census_{settings_, profiler_, slabs_, streams_};
-  Bookkeeper books_{settings_, system_, census_};
+  Bookkeeper books_{settings_, system_, census_, profiler_.clock()};
   MemoryFinder finder_{settings_, slabs_, streams_, census_, books_};
 
   std::shared_mutex region_pins_;  // each holds it shared, so that the end can wait for them

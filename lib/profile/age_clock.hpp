@@ -11,6 +11,8 @@
 
 namespace pinledger::profile {
 
+using Millis = std::chrono::milliseconds;
+
 /// Time in epochs of 1/64 of `leak_age`, so that an allocation reads a variable and not the clock.
 /// A block counts as aged up to two epochs late, and never early. Thread-safe.
 class AgeClock {
@@ -28,22 +30,32 @@ class AgeClock {
     return epoch_.load(std::memory_order_relaxed);
   }
 
+  [[nodiscard]] Millis epoch_length() const noexcept { return length_; }
+  /// The time since epoch 0 began.
+  [[nodiscard]] Millis now() const { return std::chrono::floor<Millis>(system_.now() - start_); }
+
   /// Call it at least once in each tick_period().
   void tick() {
-    const auto now = static_cast<std::uint32_t>((system_.now() - start_) / length_);
+    const auto due = static_cast<std::uint32_t>(now() / length_);
     std::uint32_t seen = epoch();
-    while (seen < now && !epoch_.compare_exchange_weak(seen, now)) {
+    while (seen < due && !epoch_.compare_exchange_weak(seen, due)) {
     }
   }
   [[nodiscard]] std::chrono::milliseconds tick_period() const { return std::min(length_, kSecond); }
 
   /// Read the stamp before calling this, so that it can't lie in the future.
   [[nodiscard]] bool is_aged(heap::Stamp stamp) const noexcept {
-    constexpr std::uint32_t kMask = (1U << heap::Stamp::kEpochBits) - 1;
     return !never_ && ((epoch() - stamp.epoch) & kMask) >= aged_after_;
   }
 
+  /// A stamp has only the low bits of its epoch. One from just after `now` counts as of `now`.
+  static std::uint32_t epoch_of(heap::Stamp stamp, std::uint32_t now) noexcept {
+    const std::uint32_t age = (now - stamp.epoch) & kMask;
+    return age > std::min(now, kMask - 1024) ? now : now - age;
+  }
+
  private:
+  static constexpr std::uint32_t kMask = (1U << heap::Stamp::kEpochBits) - 1;
   static constexpr std::chrono::milliseconds kSecond{1000};
 
   std::atomic<std::uint32_t> epoch_{0};

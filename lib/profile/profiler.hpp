@@ -25,16 +25,17 @@ class Profiler {
 
   // `tag` is one of tags(). Both throw std::bad_alloc.
 
-  heap::Stamp stamp_for(std::size_t bytes, std::uint32_t tag);
+  /// `caller` is from caller_key().
+  heap::Stamp stamp_for(std::size_t bytes, std::uint32_t tag, std::uint64_t caller);
   /// Returns the thread's previous tag.
   std::uint32_t set_thread_tag(std::uint32_t tag) { return std::exchange(own_notes().tag, tag); }
 
   /// Call it each second.
-  void relax_samplers() noexcept;
+  void end_sampling_round() noexcept;
 
   [[nodiscard]] TagTable& tags() noexcept { return tags_; }
   [[nodiscard]] AgeClock& clock() noexcept { return clock_; }
-  [[nodiscard]] const StackTable& stacks() const noexcept { return stacks_; }
+  [[nodiscard]] StackTable& stacks() noexcept { return stacks_; }
 
  private:
   ThreadNotes& own_notes();

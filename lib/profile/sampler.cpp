@@ -4,65 +4,50 @@
 #include <cmath>
 
 namespace pinledger::profile {
-namespace {
 
-constexpr std::uint64_t kLongestInterval = std::uint64_t{1} << 50U;
-
-}  // namespace
-
-bool Sampler::lets_pass(std::size_t bytes) noexcept {
-  if (is_due(bytes)) return false;
-  count(bytes);
-  return true;
+void Sampler::begin_round() noexcept {
+  share_ = next_share_.exchange(0, std::memory_order_relaxed);
+  samples_ = 0;
+  salt_ = std::uniform_int_distribution<std::uint64_t>()(random_) | 1U;
+  countdowns_ = {};
+  lanes_ = {};
 }
 
-void Sampler::draw() noexcept {
-  std::exponential_distribution<double> gap(1 / static_cast<double>(interval_));
-  countdown_ = static_cast<std::uint64_t>(std::ceil(gap(random_)));
+// A busy lane takes 320 samples, and then 16 each time that its allocations double.
+void Sampler::widen(Lane& lane, std::size_t bytes, std::size_t every) const noexcept {
+  constexpr unsigned kLongestIntervalLog = 50;
+  const unsigned wider =
+      std::min(std::max(lane.interval_log + 1U, static_cast<unsigned>(std::bit_width(bytes - 1))),
+               kLongestIntervalLog);
+  const bool is_past_every = std::uint64_t{1} << wider > every;
+  if (is_past_every && samples_ < 320) return;
+  const unsigned for_any_lane = samples_ < 128 ? kFullShare : samples_ < 1024 ? 16 : 4;
+  if (lane.samples < (is_past_every ? for_any_lane : std::min(share_, for_any_lane))) return;
+  lane = {.interval_log = static_cast<std::uint8_t>(wider)};
 }
 
-void Sampler::adapt(std::size_t every) noexcept {
-  const os::Clock::time_point now = os::Clock::now();
-  credit_ = std::min(kMostCredit, credit_ + (now - credited_until_));
-  credited_until_ = now;
-  // Each change leaves credit for many samples, so that no single one stands for much of the total.
-  if (credit_ == kMostCredit) {
-    interval_ = 0;
-  } else if (credit_.count() < 0) {
-    interval_ *= 2;
-    credit_ = kMostCredit / 4;
-  } else if (credit_ > kMostCredit / 2 && interval_ > every) {
-    interval_ /= 2;
-    credit_ = kMostCredit / 4;
+std::uint64_t Sampler::decide(std::uint64_t caller, std::size_t bytes, std::size_t every) noexcept {
+  if (!was_used()) {
+    begin_round();
+    if (every == 0) countdowns_.fill(UINT64_MAX);
   }
-  interval_ = std::min(std::max<std::uint64_t>(interval_, every), kLongestInterval);
-  stretched_.store(interval_ > every, std::memory_order_relaxed);
-}
-
-std::uint64_t Sampler::decide(std::size_t bytes, std::size_t every) noexcept {
-  if (lets_pass(bytes)) return 0;
-  if (every == 1) return 1;
-  if (every == 0) {
-    countdown_ = UINT64_MAX;
+  const std::size_t number = lane_of(caller, bytes);
+  if (countdowns_[number] > bytes) {
+    count(number, bytes);
     return 0;
   }
-  // The distribution has no memory, so a fresh draw at any time is fair.
-  if (!drawn_.exchange(true, std::memory_order_relaxed)) {
-    adapt(every);
-    draw();
-    if (lets_pass(bytes)) return 0;
-  }
-  const std::uint64_t drawn_under = interval_;
-  credit_ -= kTimeForASample;
-  adapt(every);
-  draw();
-  return drawn_under;
-}
+  if (every <= 1) return every;
 
-void Sampler::relax() noexcept {
-  if (!stretched_.load(std::memory_order_relaxed)) return;
-  drawn_.store(false, std::memory_order_relaxed);
-  countdown_ = 0;  // its thread may overwrite this, and then the next call has another try
+  Lane& lane = lanes_[number];
+  const std::uint64_t drawn_under = std::uint64_t{1} << lane.interval_log;
+  ++samples_;
+  if (lane.samples < kFullShare) ++lane.samples;
+  widen(lane, bytes, every);
+  if (lane.interval_log > 0) {
+    std::exponential_distribution<double> gap(std::ldexp(1, -lane.interval_log));
+    countdowns_[number] = static_cast<std::uint64_t>(std::ceil(gap(random_)));
+  }
+  return drawn_under;
 }
 
 double weight_of(std::size_t bytes, std::uint64_t interval) {

@@ -11,18 +11,25 @@ namespace pinledger::profile {
 /// Adds up sampled blocks by stack and tag.
 class SiteCount {
  public:
-  explicit SiteCount(const StackTable& stacks) : origins_(stacks.list()) {}
+  /// `origins` must outlive it.
+  explicit SiteCount(std::span<const StackTable::Origin> origins)
+      : origins_(origins), in_use_(origins.size()) {}
 
   void add(heap::Stamp stamp, std::size_t bytes, bool aged) {
-    if (stamp.origin == 0 || stamp.origin >= origins_.size()) return;
+    if (stamp.origin >= origins_.size() || !origins_[stamp.origin].stack) return;
+    in_use_[stamp.origin] = true;
     const StackTable::Origin& origin = origins_[stamp.origin];
     Sums& sums = sums_[{origin.stack.get(), stamp.tag}];
     const double weight = weight_of(bytes, origin.interval);
     sums.origin = &origin;
     sums.blocks += weight;
     sums.live += weight * static_cast<double>(bytes);
+    sums.variance += variance_of(bytes, weight);
     if (aged) sums.aged += weight * static_cast<double>(bytes);
   }
+
+  /// Which of the origins have blocks.
+  [[nodiscard]] const std::vector<bool>& origins_in_use() const { return in_use_; }
 
   /// Largest first. No estimate is above its tag's exact figure.
   template <class TagFigures>
@@ -35,7 +42,7 @@ class SiteCount {
       const TagFigures& tag = tags[key.second];
       sites.push_back({key.second, at_most(sums.live, tag.live_bytes),
                        at_most(sums.aged, tag.aged_bytes), at_most(sums.blocks, tag.live_blocks),
-                       sums.origin->stack});
+                       sums.origin->stack, 0, error_of(sums.variance)});
     }
     sort_largest_first(sites);
     return sites;
@@ -47,9 +54,11 @@ class SiteCount {
     double live = 0;
     double aged = 0;
     double blocks = 0;
+    double variance = 0;
   };
 
-  std::vector<StackTable::Origin> origins_;
+  std::span<const StackTable::Origin> origins_;
+  std::vector<bool> in_use_;
   std::map<std::pair<const Stack*, std::uint32_t>, Sums> sums_;
 };
 

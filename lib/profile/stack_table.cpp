@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "os/memory.hpp"
 #include "os/stack.hpp"
 
 namespace pinledger::profile {
@@ -27,11 +26,14 @@ std::string_view text_of(const char* text) { return text != nullptr ? text : "";
 /// The calling thread's stack, before any memory is spent on it.
 class Caller {
  public:
-  Caller() {
+  explicit Caller(const pinledger_frame* producer) : has_producer_(producer != nullptr) {
+    std::size_t count = 0;
+    if (has_producer_) line_room_[count++] = *producer;
     if (const StackSource* source = stack_source.load(std::memory_order_acquire)) {
-      const std::size_t count = source->read(line_room_.data(), line_room_.size(), source->user);
-      lines_ = {line_room_.data(), std::min(count, line_room_.size())};
+      const std::span room = std::span(line_room_).subspan(count);
+      count += std::min(source->read(room.data(), room.size(), source->user), room.size());
     }
+    lines_ = {line_room_.data(), count};
     // Unwinding is most of a sample's cost, and below an interpreter it finds only the interpreter.
     constexpr std::size_t kFramesUnderLines = 8;
     code_ = os::capture_stack(
@@ -54,11 +56,13 @@ class Caller {
       stack->push_back(
           {std::string(text_of(line.file)), std::string(text_of(line.function)), line.line, true});
     }
+    if (has_producer_) stack->front().is_producer = true;
     append_frames(*stack, code_);
     return stack;
   }
 
  private:
+  bool has_producer_;
   std::array<Address, kMostFrames> code_room_{};
   std::array<pinledger_frame, kMostFrames / 2> line_room_{};
   std::span<const Address> code_;
@@ -77,49 +81,74 @@ void set_stack_source(StackSource source) {
   stack_source = &kept->source;
 }
 
-StackTable::StackTable()
-    : cells_(static_cast<std::atomic<std::uint64_t>*>(os::map_sparse(kCells * sizeof *cells_))) {}
-
-StackTable::~StackTable() { os::unmap({address_of(cells_), kCells * sizeof *cells_}); }
-
-std::atomic<std::uint64_t>& StackTable::cell_for(std::uint64_t hash) const noexcept {
-  for (std::size_t at = hash / kMostOrigins;; ++at) {
-    const std::uint64_t cell = cells_[at % kCells].load(std::memory_order_acquire);
-    if (cell == 0 || cell / kMostOrigins == hash / kMostOrigins) return cells_[at % kCells];
+std::optional<std::uint32_t> StackTable::find_or_add(Key key,
+                                                     std::shared_ptr<const Stack> described) {
+  const auto like = numbers_.lower_bound({key.first, 0});
+  const bool knows_stack = like != numbers_.end() && like->first.first == key.first;
+  if (const auto known = numbers_.find(key); known != numbers_.end()) [[likely]] {
+    entries_[known->second].last_used = sweeps_;
+    return known->second;
   }
+  if (free_numbers_.empty() && entries_.size() == kMostOrigins) {
+    ++overflowed_;
+    return 0;
+  }
+  if (knows_stack) described = entries_[like->second].origin.stack;
+  if (!described) return std::nullopt;
+  if (free_numbers_.empty()) {
+    entries_.emplace_back();
+    free_numbers_.push_back(static_cast<std::uint32_t>(entries_.size() - 1));
+  }
+  const std::uint32_t number = free_numbers_.back();
+  numbers_.emplace(key, number);
+  free_numbers_.pop_back();
+  entries_[number] = {{std::move(described), key.first, key.second}, sweeps_};
+  return number;
 }
 
-std::uint32_t StackTable::intern_caller(std::uint64_t interval) noexcept try {
-  const Caller caller;
-  const std::uint64_t stack_hash = caller.hash();
-  const std::uint64_t hash = round_down(mixed(stack_hash, interval), kMostOrigins);
-  // Another thread may fill the empty cell between its finding and its reading.
-  const auto find = [&] {
-    const std::uint64_t number = cell_for(hash).load(std::memory_order_acquire) ^ hash;
-    return static_cast<std::uint32_t>(number < kMostOrigins ? number : 0);
-  };
-  if (const std::uint32_t known = find()) [[likely]]
-    return known;
-  if (overflowed_ == 0) {
-    // Outside our lock, since it takes the loader's, under which a constructor may allocate.
-    const auto described = caller.describe();
-    const std::lock_guard lock(mutex_);
-    if (const std::uint32_t known = find()) return known;
-    if (origins_.size() < kMostOrigins) {
-      origins_.push_back({stacks_.try_emplace(stack_hash, described).first->second, interval});
-      cell_for(hash).store(hash | (origins_.size() - 1), std::memory_order_release);
-      return find();
-    }
-  }
-  ++overflowed_;
-  return 0;
+std::uint32_t StackTable::intern_caller(std::uint64_t interval,
+                                        const pinledger_frame* producer) noexcept try {
+  const Caller caller(producer);
+  const Key key{caller.hash(), interval};
+  std::unique_lock lock(mutex_);
+  if (const auto number = find_or_add(key, nullptr)) [[likely]]
+    return *number;
+  // Outside our lock, since it takes the loader's, under which a constructor may allocate.
+  lock.unlock();
+  auto described = caller.describe();
+  lock.lock();
+  return find_or_add(key, std::move(described)).value_or(0);
 } catch (const std::bad_alloc&) {
   return 0;
 }
 
-std::vector<StackTable::Origin> StackTable::list() const {
+std::uint64_t StackTable::interval_of(std::uint32_t origin) const {
   const std::lock_guard lock(mutex_);
-  return origins_;
+  return entries_.at(origin).origin.interval;
+}
+
+std::vector<StackTable::Origin> StackTable::list() const {
+  std::vector<Origin> origins;
+  const std::lock_guard lock(mutex_);
+  origins.reserve(entries_.size());
+  for (const Entry& entry : entries_) origins.push_back(entry.origin);
+  return origins;
+}
+
+void StackTable::sweep(const std::vector<bool>& in_use) {
+  // An allocation gets its number before its block, and may wait for a pin in between.
+  constexpr std::uint64_t kIdleSweeps = 60;
+  const std::lock_guard lock(mutex_);
+  ++sweeps_;
+  const bool is_crowded = numbers_.size() > kMostOrigins / 2;
+  for (std::uint32_t number = 0; number < in_use.size(); ++number) {
+    Entry& entry = entries_[number];
+    if (in_use[number]) entry.last_used = sweeps_;
+    if (!is_crowded || !entry.origin.stack || sweeps_ - entry.last_used < kIdleSweeps) continue;
+    free_numbers_.push_back(number);
+    numbers_.erase({entry.origin.stack_id, entry.origin.interval});
+    entry = {};
+  }
 }
 
 }  // namespace pinledger::profile

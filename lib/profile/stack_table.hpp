@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
-#include <unordered_map>
 #include <vector>
 
 #include "heap/slot.hpp"
@@ -20,38 +20,49 @@ struct StackSource {
 void set_stack_source(StackSource source);
 
 /// Numbers the pairs of a stack and a sampling interval, so that a block's record can name one.
-/// Thread-safe, and it takes no lock for a pair that it has seen.
+/// Thread-safe.
 class StackTable {
  public:
   struct Origin {
-    std::shared_ptr<const Stack> stack;
+    std::shared_ptr<const Stack> stack;  ///< null for a number that is not in use
+    std::uint64_t stack_id = 0;          ///< the same whenever this stack is seen
     std::uint64_t interval = 0;
   };
 
-  StackTable();
-  ~StackTable();
-  StackTable(const StackTable&) = delete;
-  StackTable& operator=(const StackTable&) = delete;
+  /// The number of the calling thread's stack, after the `producer` if there is one. 0, which is no
+  /// origin, if there is no room.
+  std::uint32_t intern_caller(std::uint64_t interval,
+                              const pinledger_frame* producer = nullptr) noexcept;
 
-  /// The number of the calling thread's stack. 0, which is no origin, if there is no room.
-  std::uint32_t intern_caller(std::uint64_t interval) noexcept;
+  /// `origin` must be that of a live block.
+  [[nodiscard]] std::uint64_t interval_of(std::uint32_t origin) const;
 
   /// By number.
   [[nodiscard]] std::vector<Origin> list() const;
   [[nodiscard]] std::uint64_t overflowed() const noexcept { return overflowed_; }
 
+  /// Call it each second, with the numbers that live blocks have. Once the table is half full, it
+  /// forgets the origins that have long had none, so that a late leak still finds room.
+  void sweep(const std::vector<bool>& in_use);
+
  private:
-  static constexpr std::uint64_t kMostOrigins = std::uint64_t{1} << heap::Stamp::kOriginBits;
-  static constexpr std::size_t kCells = 2 * kMostOrigins;
+  static constexpr std::size_t kMostOrigins = std::size_t{1} << heap::Stamp::kOriginBits;
 
-  /// The cell that has `hash`, or the empty one where it would go.
-  [[nodiscard]] std::atomic<std::uint64_t>& cell_for(std::uint64_t hash) const noexcept;
+  struct Entry {
+    Origin origin;
+    std::uint64_t last_used = 0;  ///< in sweeps
+  };
+  using Key = std::pair<std::uint64_t, std::uint64_t>;  // a stack's id, and an interval
 
-  std::atomic<std::uint64_t>* cells_;  // a hash, with the number in its low bits
+  /// With the mutex held. Absent if the stack must be described first.
+  std::optional<std::uint32_t> find_or_add(Key key, std::shared_ptr<const Stack> described);
+
   std::atomic<std::uint64_t> overflowed_{0};
   mutable std::mutex mutex_;
-  std::vector<Origin> origins_{1};
-  std::unordered_map<std::uint64_t, std::shared_ptr<const Stack>> stacks_;
+  std::vector<Entry> entries_{1};
+  std::vector<std::uint32_t> free_numbers_;
+  std::map<Key, std::uint32_t> numbers_;
+  std::uint64_t sweeps_ = 0;
 };
 
 }  // namespace pinledger::profile

@@ -123,7 +123,7 @@ std::optional<Shortage> Budget::rules_out(std::size_t bytes) const {
 std::optional<Shortage> Budget::fit_to_room(Need& need, const os::MemoryLimit& limit) {
   // Where a cgroup's use can't be read, at least its pools' memory is known.
   const std::size_t room = limit.room.value_or(minus_or_zero(limit.bytes, limit.pools.total));
-  const std::size_t headroom = options_.headroom.value_or(std::min(limit.bytes / 20, 4_GiB));
+  const std::size_t headroom = headroom_under(limit, options_);
   const std::size_t usable = minus_or_zero(room, headroom) + need.in_memory_already;
   const bool fits = need.least <= usable;
   if (fits) need.wanted = std::min(need.wanted, round_down(usable, need.unit));

@@ -27,6 +27,11 @@ constexpr bool is_shortage(Status status) {
          status == PINLEDGER_PIN_REFUSED || status == PINLEDGER_WOULD_WAIT;
 }
 
+/// The room that a pool leaves to others.
+inline std::size_t headroom_under(const os::MemoryLimit& limit, const Options& options) {
+  return options.headroom.value_or(std::min(limit.bytes / 20, 4_GiB));
+}
+
 class Budget;
 
 /// Bytes taken from a budget, and given back when this ends.

@@ -4,7 +4,6 @@
 #include "audit/postmortem.hpp"
 #include "audit/survey_steps.hpp"
 #include "ledger/watch_tags.hpp"
-#include "profile/growth_trend.hpp"
 
 namespace pinledger::audit {
 namespace {
@@ -18,9 +17,9 @@ ledger::Books empty_books() {
   return books;
 }
 
-TEST(Findings, LargerYoungSitesDoNotHideTheLineOfALeak) {
+TEST(Findings, InAnOlderLedgerLargerYoungSitesDoNotHideTheLineOfALeak) {
   ledger::Books books = empty_books();
-  books.tags.push_back({.name = {}, .aged_trend = {.rises = profile::kRisesOfALeak}});
+  books.tags.push_back({.name = {}, .aged_trend = {.rises = ledger::GrowthTrend::kRisesOfALeak}});
   const auto stack = std::make_shared<profile::Stack>();
   books.sites.assign(3, {.live_bytes = 1_GiB, .stack = stack});
   books.sites.push_back({.live_bytes = 1_MiB, .aged_bytes = 1_MiB, .stack = stack});

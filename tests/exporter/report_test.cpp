@@ -52,6 +52,19 @@ TEST_F(SimulatedReport, NamesTheLineOfOneForgottenFreeInAHundredButNotKeptWeight
   const auto ending = run_reader({"report", "--watch", "0", "--error-exitcode", "7"});
   EXPECT_EQ(ending.status, 7);
   EXPECT_THAT(ending.output, AllOf(HasSubstr(place), HasSubstr("What to do")));
+
+  // Each of these gives the report's verdict.
+  const std::string line = finding["line"];
+  EXPECT_THAT(line, testing::EndsWith(place));
+  EXPECT_THAT(run_reader({"top"}).output,
+              testing::ContainsRegex(concat("LEAK in pid ", leaky.pid(), ": .* from .*", place)));
+  const std::string scrape = metrics();
+  expect_promtool_accepts(scrape);
+  EXPECT_GT(
+      sum_of(scrape, "pinledger_leaked_bytes", {pid_label(leaky.pid()), place, "tag=\"model\""}),
+      0);
+  EXPECT_GT(sum_of(scrape, "pinledger_leak_time_left_seconds", {pid_label(leaky.pid())}), 0);
+  EXPECT_EQ(sum_of(scrape, "pinledger_leaking_lines", {pid_label(healthy.pid())}), 0);
 }
 
 TEST_F(SimulatedReport, AKilledJobIsExplainedFromItsRecord) {
@@ -113,8 +126,24 @@ TEST_F(SimulatedReport, StacksThatReadTheSameAreShownOnce) {
   ledger::Recorder(records_.path(), books, {}).write(books);
   const std::string text =
       run({built("bin/pinledger"), "report", "--from", records_.path()}).output;
-  EXPECT_THAT(text, testing::ContainsRegex("batch +5.0M +0 +load at job.py:3\n\n"));
+  EXPECT_THAT(text, testing::ContainsRegex("batch +5.0M +- +0 +load at job.py:3\n\n"));
   EXPECT_THAT(text, HasSubstr("5 MiB in 5 blocks from\n      load at job.py:3\n"));
+}
+
+TEST_F(SimulatedReport, AStackLeadsWithTheUsersLineAndFoldsThoseOfLibraries) {
+  ledger::Books books;
+  books.stats.budget_bytes = kUnlimited;
+  books.pool.ended = 1;
+  books.tags.push_back({.name = ledger::Name("batch"), .live_bytes = 1_MiB, .live_blocks = 1});
+  const profile::Frame library{"/env/lib/python3.12/site-packages/torch/nn.py", "call", 1, true};
+  const profile::Stack stack{library, {"model.py", "forward", 3, true}, library,
+                             library, {"job.py", "main", 9, true},      library};
+  books.sites.push_back(
+      {.live_bytes = 1_MiB, .live_blocks = 1, .stack = std::make_shared<profile::Stack>(stack)});
+  ledger::Recorder(records_.path(), books, {}).write(books);
+  EXPECT_THAT(run({built("bin/pinledger"), "report", "--from", records_.path()}).output,
+              HasSubstr("from\n      forward at model.py:3\n      (2 frames in libraries)\n      "
+                        "main at job.py:9\n  What"));
 }
 
 TEST_F(SimulatedReport, UntrackedBytesFollowCudaHostAllocAndIgnoreMalloc) {

@@ -62,6 +62,17 @@ TEST_F(Sampling, AThreadThatWasHeldBackIsSampledInFullOnceItSlowsDown) {
   }));
 }
 
+TEST_F(Sampling, AQuietLineIsSampledBesideABusyOneWithBlocksOfTheSameSize) {
+  Pool pool;
+  const Tag quiet = pool.tag("quiet");
+  EXPECT_TRUE(eventually([&] {
+    for (int round = 0; round < 50000; ++round) pool.allocate(64).release();
+    const Buffer buffer = pool.allocate(64, quiet);
+    pool.publish();
+    return estimate_for(published(), quiet) == 64;
+  }));
+}
+
 std::size_t give_frame_and_step(pinledger_frame* frames, std::size_t /*most*/, void* user) {
   auto& frame = *static_cast<pinledger_frame*>(user);
   frames[0] = frame;
