@@ -174,6 +174,23 @@ PyObject* stop_tracing(PyObject* /*module*/, PyObject* /*arguments*/) {
   Py_RETURN_NONE;
 }
 
+/// Memory that is no block of the pool is passed over.
+PyObject* note_receiver(PyObject* /*module*/, PyObject* arguments) {
+  unsigned long long address = 0;
+  pinledger_frame producer{};
+  if (PyArg_ParseTuple(arguments, "KyyI", &address, &producer.function, &producer.file,
+                       &producer.line) == 0)
+    return nullptr;
+  return none_if(without_gil([&] {
+    pinledger_pool* pool = drop_in_pool().handle();
+    void* block = nullptr;
+    if (pinledger_find_block(pool, std::bit_cast<void*>(address), &block, nullptr) ==
+        PINLEDGER_OK) {
+      pinledger_note_receiver(pool, block, &producer);
+    }
+  }));
+}
+
 PyObject* version(PyObject* /*module*/, PyObject* /*arguments*/) {
   return text_of(pinledger_version());
 }
@@ -198,6 +215,7 @@ PyObject* make_module() {
       {"report_leaks", report_leaks, METH_O, nullptr},
       {"start_tracing", start_tracing, METH_VARARGS, nullptr},
       {"stop_tracing", stop_tracing, METH_NOARGS, nullptr},
+      {"note_receiver", note_receiver, METH_VARARGS, nullptr},
       {"version", version, METH_NOARGS, nullptr},
       {},
   });

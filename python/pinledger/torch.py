@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from . import _native, _torch_build
+from . import _loaders, _native, _torch_build
 from ._errors import Error
 
 __all__ = ["install"]
@@ -38,6 +38,7 @@ def install() -> None:
         replace_allocator.restype = ctypes.c_char_p
         if refusal := replace_allocator():
             raise Error(refusal.decode(errors="replace"))
+        _loaders.name_receivers()
 
 
 def _adapter(*, must_cache: bool = False) -> Path:

@@ -1,17 +1,17 @@
 """The real adapter in a PyTorch for CPUs, on the stand-in driver. gpu/ has the rest."""
 
 import ctypes
+import importlib
 import inspect
 import os
 from ctypes import byref, c_void_p
-from pathlib import Path
 
 import driver
 import pytest
+import training_checks
 from harness import KiB, MiB, own_report, require_module, run
 
 import pinledger
-from pinledger._torch_build import Torch
 
 require_module("torch")
 torch = pytest.importorskip("torch", minversion="2.11")
@@ -19,16 +19,10 @@ pytestmark = pytest.mark.skipif(torch.version.cuda is not None, reason="this PyT
 
 
 @pytest.fixture(scope="module", autouse=True)
-def cuda(tmp_path_factory):
+def cuda():
     with pytest.raises(pinledger.Error, match="this build of PyTorch has no CUDA"):
         pinledger.torch.install()
-    found = Torch("", "", Path(torch.__file__).parent, cxx11_abi=True)
-    library = tmp_path_factory.mktemp("simulated") / "cuda.so"
-    source = Path(__file__).with_name("simulated_cuda.cpp")
-    flags = ["-std=c++20", "-shared", "-fPIC", f"-isystem{found.headers}", f"-L{found.libraries}"]
-    run("c++", source, *flags, "-lc10", "-ltorch_cpu", "-o", library)
-    simulated = ctypes.CDLL(str(library))
-    simulated.simulate_cuda()
+    simulated = importlib.import_module("simulated_torch").simulate_cuda()
     simulated.earlier_tensor = pinned(100)
     pinledger.torch.install()
     pinledger.torch.install()
@@ -170,3 +164,11 @@ def test_a_leak_is_traced_though_pytorch_has_released_the_gil():
     pinledger.publish()
     assert f"test_torch_simulated.py:{line}" in own_report()
     del kept
+
+
+def test_a_healthy_training_job_is_never_accused(tmp_path):
+    training_checks.check_healthy_job("cpu", tmp_path)
+
+
+def test_a_loop_that_keeps_one_batch_in_fifty_is_named_with_its_loader(tmp_path):
+    training_checks.check_leaking_job("cpu", tmp_path)
