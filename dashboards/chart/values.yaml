@@ -68,8 +68,18 @@ rules:
   unreleasedSteps: 10
   unreleasedWindow: 30m
 
-  # Growth of aged or untracked memory. The floor is the lowest value in a window, and its rise is
-  # over the window before. The rise must last for the span, and average this much.
+  # A pool's verdict that a line leaks: in so many steps of the window. It takes fewer if the limit
+  # will be hit within these seconds.
+  leakSteps: 15
+  leakWindow: 30m
+  urgentLeakSteps: 3
+  urgentLeakSeconds: 3600
+  # How long a restarted workload keeps that alert: enough for the leak to show again.
+  leakProbation: 30m
+
+  # Growth of untracked memory, and of aged memory in pools of older releases. The floor is the
+  # lowest value in a window, and its rise is over the window before.
+  # The rise must last for the span, and average this much.
   growthMiB: 32
   growthWindow: 20m
   growthSpan: 45m

@@ -135,6 +135,41 @@ groups:
           pid:pinledger_process:info and on (job, instance, pid) pid:pinledger_process:info offset 100m)
         or workload:pinledger_leak_bytes:growing
 
+# The pools' own verdicts on their lines. These rules only wait until a verdict has lasted, since a
+# model that is still loading looks like a leak for a while.
+- name: pinledger.verdicts
+  interval: 1m
+  rules:
+    - record: workload:pinledger_leaking_lines:sum
+      expr: |
+        sum without (pid) (
+          pinledger_leaking_lines
+            * on (job, instance, pid) group_left (workload, namespace, pod, container) pid:pinledger_process:info)
+
+    - record: pid:pinledger_leaked_bytes:labelled
+      expr: |
+        pinledger_leaked_bytes
+          * on (job, instance, pid) group_left (workload, namespace, pod, container) pid:pinledger_process:info
+
+    - record: workload:pinledger_leaked_bytes:sum
+      expr: sum without (pid) (pid:pinledger_leaked_bytes:labelled)
+
+    - record: pid:pinledger_leaked_bytes:lasting
+      expr: |
+        pid:pinledger_leaked_bytes:labelled
+          and ignoring (pid) count_over_time(workload:pinledger_leaked_bytes:sum[30m]) >= 15
+        or
+        pid:pinledger_leaked_bytes:labelled
+          and ignoring (pid) count_over_time(workload:pinledger_leaked_bytes:sum[30m]) >= 3
+          and on (job, instance, pid, pool) pinledger_leak_time_left_seconds <= 3600
+
+    # A restart hides a leak and does not cure it, so the verdict that a process ended with is kept.
+    - record: pid:pinledger_leaked_bytes:kept
+      expr: |
+        pid:pinledger_leaked_bytes:lasting
+        or (pid:pinledger_leaked_bytes:kept unless on (job, instance, pid) pid:pinledger_process:info)
+          and last_over_time(pid:pinledger_leaked_bytes:lasting[30m])
+
 # Brings five kinds of limit into one shape, and finds what is near one and heading there.
 - name: pinledger.limits
   interval: 1m
@@ -273,17 +308,26 @@ groups:
           in its process {{ $labels.process }}. The driver or a forked child keeps it.
         runbook_url: docs/runbook.md#pinledgermemoryunreleased
 
+    # The last part is for pools of older releases, which give no verdict.
     - alert: PinledgerTagLeaking
-      expr: sum without (leak) (workload:pinledger_leak_bytes:leaking{leak="aged"})
+      expr: |
+        sum without (pid) (pid:pinledger_leaked_bytes:lasting)
+        or sum without (pid) (pid:pinledger_leaked_bytes:kept)
+          and on (job, instance, workload, process) workload:pinledger_processes:count
+        or sum without (leak) (workload:pinledger_leak_bytes:leaking{leak="aged"})
+          unless on (job, instance, workload, process, pool) workload:pinledger_leaking_lines:sum
       keep_firing_for: 10m
       labels:
         severity: warning
       annotations:
         summary: A tag's blocks are not being freed.
         description: >-
-          {{ $labels.workload }} on {{ $labels.instance }} has grown steadily to
-          {{ $value | humanize1024 }}B of aged memory in tag {{ $labels.tag }}
+          {{ $labels.workload }} on {{ $labels.instance }} has {{ if $labels.line }}leaked
+          {{ $value | humanize1024 }}B from {{ $labels.line }}{{ else }}grown steadily to
+          {{ $value | humanize1024 }}B of aged memory{{ end }}{{ with $labels.tag }} in tag {{ . }}{{ end }}
           (process {{ $labels.process }}, pool {{ $labels.pool }}).
+          {{- with printf "min(pinledger_leak_time_left_seconds{instance=%q, pool=%q} and on (job, instance, pid) pid:pinledger_process:info{workload=%q})" $labels.instance $labels.pool $labels.workload | query }}
+          At this pace it hits its budget or its memory limit in {{ first . | value | humanizeDuration }}.{{ end }}
         runbook_url: docs/runbook.md#pinledgertagleaking
 
     - alert: PinledgerUntrackedGrowing

@@ -41,7 +41,52 @@ class Unreleased(RuleTest):
         self.assert_fires(node, "PinledgerMemoryUnreleased", after=10, by=25)
 
 
+class LineLeaking(RuleTest):
+    def test_a_verdict_that_lasts_names_the_line_and_the_time_left(self):
+        self.assert_fires(
+            Node(60).process().verdict(GiB, leaking=range(10, 40)),
+            "PinledgerTagLeaking",
+            after=24,
+            by=24,
+            until=49,
+            gone_by=51,
+            labels=WARNING | {"pool": "main", "tag": "loader", "line": "train.py:42"},
+            text=(
+                "A tag's blocks are not being freed.",
+                "trainer on gpu-7 has leaked 1GiB from train.py:42 in tag loader (process python, "
+                "pool main). At this pace it hits its budget or its memory limit in 1d 0h 0m 0s.",
+            ),
+        )
+
+    def test_with_under_an_hour_left_it_takes_three_steps(self):
+        node = Node(20).process().verdict(GiB, leaking=range(2, 21), seconds_left=3000)
+        self.assert_fires(node, "PinledgerTagLeaking", after=4, by=4)
+
+    def test_the_growth_of_its_tag_raises_no_second_alert(self):
+        node = Node(130).process(live=leak).verdict(GiB)
+        self.assert_fires(node, "PinledgerTagLeaking", after=14, by=14)
+
+    def test_a_crash_loop_does_not_resolve_it(self):
+        node = Node(150)
+        for life in crash_loop(life=45, gap=5, minutes=150):
+            leaking = range(life["alive"].start + 10, life["alive"].stop)
+            node.process(**life).verdict(GiB, **life, leaking=leaking)
+        self.assert_fires(node, "PinledgerTagLeaking", after=24, by=24)
+
+    def test_a_restart_with_a_fix_resolves_it_after_probation(self):
+        node = Node(80).process(alive=range(30)).verdict(GiB, alive=range(30))
+        node.process(pid=101, alive=range(32, 81))
+        self.assert_fires(node, "PinledgerTagLeaking", after=14, by=14, until=65, gone_by=72)
+
+    def test_a_verdict_that_was_taken_back_does_not_return_at_a_restart(self):
+        node = Node(60).process(alive=range(35)).verdict(GiB, alive=range(35), leaking=range(20))
+        node.process(pid=101, alive=range(36, 61))
+        self.assert_fires(node, "PinledgerTagLeaking", after=14, by=14, gone_by=40)
+
+
 class TagLeaking(RuleTest):
+    """Pools of older releases give no verdict."""
+
     def test_a_steady_leak_that_stops(self):
         self.assert_fires(
             Node(200).process(live=lambda minute: leak(min(minute, 150))),

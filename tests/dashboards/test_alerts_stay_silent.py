@@ -18,6 +18,17 @@ def everywhere(minutes, used, lives=({},)):
     return node
 
 
+class Verdicts(RuleTest):
+    def test_a_model_that_loads_for_two_minutes(self):
+        self.assert_silent(Node(40).process().verdict(GiB, leaking=range(1, 3), seconds_left=600))
+
+    def test_a_cache_that_fills_for_ten_minutes_with_room_to_spare(self):
+        self.assert_silent(Node(40).process().verdict(GiB, leaking=range(1, 11)))
+
+    def test_a_tag_that_grows_while_its_pool_finds_no_leak(self):
+        self.assert_silent(Node(130).process(live=ramp(2 * GiB, 130)).verdict(0, leaking=()))
+
+
 class Shapes(RuleTest):
     def test_warm_up_to_95_percent(self):
         self.assert_silent(everywhere(150, ramp(95 * GiB, 15)))

@@ -44,7 +44,7 @@ class Live(unittest.TestCase):
         alert = self.firing("PinledgerTagLeaking")
         self.assertEqual(alert["labels"]["process"], self.programs.leaker.name)
         self.assertEqual(alert["labels"]["tag"], "loader")
-        self.assertRegex(alert["annotations"]["description"], r"to [\d.]+[MG]iB of aged memory")
+        self.assertRegex(alert["annotations"]["description"], r"leaked [\d.]+[MG]iB from \S+")
 
     def test_both_resolve_and_nothing_else_fires(self):
         last = {}

@@ -54,3 +54,38 @@
         unless on (job, instance, workload, process) (
           pid:pinledger_process:info and on (job, instance, pid) pid:pinledger_process:info offset ${growthProbation})
         or workload:pinledger_leak_bytes:growing
+
+# The pools' own verdicts on their lines. These rules only wait until a verdict has lasted, since a
+# model that is still loading looks like a leak for a while.
+- name: pinledger.verdicts
+  interval: ${step}
+  rules:
+    - record: workload:pinledger_leaking_lines:sum
+      expr: |
+        sum without (pid) (
+          pinledger_leaking_lines
+            * on (job, instance, pid) group_left (workload, namespace, pod, container) pid:pinledger_process:info)
+
+    - record: pid:pinledger_leaked_bytes:labelled
+      expr: |
+        pinledger_leaked_bytes
+          * on (job, instance, pid) group_left (workload, namespace, pod, container) pid:pinledger_process:info
+
+    - record: workload:pinledger_leaked_bytes:sum
+      expr: sum without (pid) (pid:pinledger_leaked_bytes:labelled)
+
+    - record: pid:pinledger_leaked_bytes:lasting
+      expr: |
+        pid:pinledger_leaked_bytes:labelled
+          and ignoring (pid) count_over_time(workload:pinledger_leaked_bytes:sum[${leakWindow}]) >= ${leakSteps}
+        or
+        pid:pinledger_leaked_bytes:labelled
+          and ignoring (pid) count_over_time(workload:pinledger_leaked_bytes:sum[${leakWindow}]) >= ${urgentLeakSteps}
+          and on (job, instance, pid, pool) pinledger_leak_time_left_seconds <= ${urgentLeakSeconds}
+
+    # A restart hides a leak and does not cure it, so the verdict that a process ended with is kept.
+    - record: pid:pinledger_leaked_bytes:kept
+      expr: |
+        pid:pinledger_leaked_bytes:lasting
+        or (pid:pinledger_leaked_bytes:kept unless on (job, instance, pid) pid:pinledger_process:info)
+          and last_over_time(pid:pinledger_leaked_bytes:lasting[${leakProbation}])

@@ -17,17 +17,26 @@
           in its process {{ $labels.process }}. The driver or a forked child keeps it.
         runbook_url: ${runbookUrl}#pinledgermemoryunreleased
 
+    # The last part is for pools of older releases, which give no verdict.
     - alert: PinledgerTagLeaking
-      expr: sum without (leak) (workload:pinledger_leak_bytes:leaking{leak="aged"})
+      expr: |
+        sum without (pid) (pid:pinledger_leaked_bytes:lasting)
+        or sum without (pid) (pid:pinledger_leaked_bytes:kept)
+          and on (job, instance, workload, process) workload:pinledger_processes:count
+        or sum without (leak) (workload:pinledger_leak_bytes:leaking{leak="aged"})
+          unless on (job, instance, workload, process, pool) workload:pinledger_leaking_lines:sum
       keep_firing_for: ${restartGap}
       labels:
         severity: warning
       annotations:
         summary: A tag's blocks are not being freed.
         description: >-
-          {{ $labels.workload }} on {{ $labels.instance }} has grown steadily to
-          {{ $value | humanize1024 }}B of aged memory in tag {{ $labels.tag }}
+          {{ $labels.workload }} on {{ $labels.instance }} has {{ if $labels.line }}leaked
+          {{ $value | humanize1024 }}B from {{ $labels.line }}{{ else }}grown steadily to
+          {{ $value | humanize1024 }}B of aged memory{{ end }}{{ with $labels.tag }} in tag {{ . }}{{ end }}
           (process {{ $labels.process }}, pool {{ $labels.pool }}).
+          {{- with printf "min(pinledger_leak_time_left_seconds{instance=%q, pool=%q} and on (job, instance, pid) pid:pinledger_process:info{workload=%q})" $labels.instance $labels.pool $labels.workload | query }}
+          At this pace it hits its budget or its memory limit in {{ first . | value | humanizeDuration }}.{{ end }}
         runbook_url: ${runbookUrl}#pinledgertagleaking
 
     - alert: PinledgerUntrackedGrowing

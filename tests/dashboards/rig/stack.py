@@ -29,6 +29,9 @@ HURRIED = {
     "growthWindow": "5s",
     "growthSpan": "8s",
     "growthProbation": "10s",
+    "leakSteps": "4",
+    "leakWindow": "10s",
+    "leakProbation": "10s",
 }
 
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
