@@ -82,14 +82,24 @@ if(PINLEDGER_SANITIZE MATCHES fuzzer)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cpp slabs/*_test.cpp
-     profile/*_test.cpp ledger/*_test.cpp api/*_test.cpp audit/*_test.cpp exporter/*_test.cpp
-     project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp driver/abi_test.cpp)
-add_executable(host_tests ${sources} ../bench/trace_names.cpp verdicts/habits.cpp
-                          verdicts/simulated_pool.cpp)
-pinledger_unite_by_folder(host_tests)
-# It and range_allocator_test.cpp each define a kBase.
-set_source_files_properties(heap/heap_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Each of these groups is compiled as one file. GoogleTest costs ten seconds for each such file.
+file(GLOB with_threads CONFIGURE_DEPENDS base/*_test.cpp os/*_test.cpp heap/*_test.cpp slabs/*_test.cpp
+     ledger/*_test.cpp)
+list(APPEND with_threads driver/abi_test.cpp) # last, since cuda.h renames calls with macros
+file(GLOB with_command CONFIGURE_DEPENDS exporter/*_test.cpp)
+file(GLOB with_one_thread CONFIGURE_DEPENDS profile/*_test.cpp api/*_test.cpp audit/*_test.cpp
+     project/*_test.cpp bench/*_test.cpp fuzz/*_test.cpp ../bench/trace_names.cpp verdicts/habits.cpp
+     verdicts/simulated_pool.cpp)
+if(PINLEDGER_SANITIZE MATCHES thread)
+  # TSan can find nothing in a test with one thread, and makes these slow.
+  set(with_one_thread "")
+  set(not_under_tsan *Leanness*:Recorder.*:*LargeBlocksReserveWithin*:*OneCopyCovers*:*ThousandsAreOnTheBooks*)
+endif()
+add_executable(host_tests ${with_threads} ${with_command} ${with_one_thread})
+set_target_properties(host_tests PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(group with_threads with_command with_one_thread)
+  set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})
+endforeach()
 target_link_libraries(host_tests PRIVATE test_support fuzz_targets nlohmann_json::nlohmann_json
                                          $<TARGET_NAME_IF_EXISTS:pinledger_cudart>)
 target_compile_definitions(host_tests PRIVATE PINLEDGER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -100,14 +110,15 @@ endif()
 
 set(on_stand_in ENVIRONMENT LD_LIBRARY_PATH=${test_driver_folder})
 set(discovery DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
-gtest_discover_tests(host_tests ${discovery} PROPERTIES TIMEOUT 900 ${on_stand_in})
+gtest_discover_tests(host_tests ${discovery} TEST_FILTER -${not_under_tsan}
+                     PROPERTIES TIMEOUT 900 ${on_stand_in})
 # These allocate terabytes in all, and touch none of it. ASan would spend minutes on marking each
 # block as in or out of bounds, so that alone is switched off for them.
 set(untouched SimulatedGrowth.*:Sampling.AThreadThatWasHeldBack*)
 gtest_discover_tests(driver_tests ${discovery} TEST_FILTER ${untouched}
                      PROPERTIES TIMEOUT 900 ${on_stand_in} ENVIRONMENT_MODIFICATION
                      ASAN_OPTIONS=path_list_append:allow_user_poisoning=0)
-gtest_discover_tests(driver_tests ${discovery} TEST_FILTER -${untouched}
+gtest_discover_tests(driver_tests ${discovery} TEST_FILTER -${untouched}:${not_under_tsan}
                      PROPERTIES TIMEOUT 900 ${on_stand_in})
 gtest_discover_tests(driver_tests ${discovery} TEST_PREFIX gpu. TEST_FILTER -*Simulated*
                      PROPERTIES TIMEOUT 300 LABELS gpu RESOURCE_LOCK gpu)

@@ -3,6 +3,7 @@
 build_packages=(g++ cmake ninja-build curl ca-certificates libboost-dev libcli11-dev libfmt-dev
   nlohmann-json3-dev libdw-dev prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev)
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev librapidcheck-dev python3)
+packaging_packages=(git file dpkg-dev pkg-config)
 
 tools=$PWD/build/tools
 export PATH=$PATH:$tools/usr/bin
@@ -76,7 +77,7 @@ install_from_conda_forge() {
 
 # Debian has no scikit-build-core, CuPy or recent PyTorch. Without micromamba, their tests skip.
 prepare_python() {
-  install_packages git file dpkg-dev pkg-config
+  install_packages "${packaging_packages[@]}"
   local environment=$tools/conda/python python=/usr/bin/python3
   if [[ -n ${PYTHON:-} ]]; then
     python=$(command -v "$PYTHON")

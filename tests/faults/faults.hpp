@@ -1,6 +1,9 @@
 // Makes one heap allocation or one mmap of the calling thread fail.
 #pragma once
 
+#include <functional>
+#include <vector>
+
 namespace pinledger::test {
 
 class Countdown {
@@ -21,5 +24,9 @@ class Countdown {
 
 extern thread_local Countdown heap_fault;
 extern thread_local Countdown mmap_fault;
+
+/// For each heap allocation of this thread in `work`, whether two with its stack came before it.
+/// Those are the later turns of loops, such as one over the lines of a file in /proc.
+std::vector<bool> find_repeated_allocations(const std::function<void()>& work);
 
 }  // namespace pinledger::test

@@ -144,43 +144,69 @@ class Life {
 
 class SimulatedFaults : public SimulatedTest, public testing::WithParamInterface<Backing> {
  protected:
-  void fail_each(const std::function<void(unsigned)>& arm, const std::function<bool()>& cancel,
-                 bool in_driver) {
+  enum class Kind { driver_call, mmap, heap_allocation };
+  struct Fault {
+    Kind kind;
+    std::function<void(unsigned)> arm;
+    std::function<bool()> cancel;
+  };
+
+  void fail_each(const Fault& fault) {
     const std::string backing = "backing=" + std::string(name_of(GetParam()));
     const std::string daily = backing + ",budget=20M,sample_every=1";
-    fail_each_in([&](Life& life) { life.run_daily_paths(daily.c_str()); }, arm, cancel, in_driver);
+    fail_each_in([&](Life& life) { life.run_daily_paths(daily.c_str()); }, fault);
 
     const TempDir records;
     const std::string rare = backing + ",group=job,group_budget=20M,record=" + records.path();
-    fail_each_in([&](Life& life) { life.run_rare_paths(rare.c_str()); }, arm, cancel, in_driver);
+    fail_each_in([&](Life& life) { life.run_rare_paths(rare.c_str()); }, fault);
   }
 
  private:
   /// Each life runs in a process of its own, since a fault may rightly leave memory behind.
-  void fail_each_in(const std::function<void(Life&)>& live,
-                    const std::function<void(unsigned)>& arm, const std::function<bool()>& cancel,
-                    bool in_driver) {
+  Child::Ending in_child(const std::function<int(Life&)>& work) {
+    return Child([&] {
+             stand_in()->restart();
+             settings().populates = false;
+             select_gpu(0);
+             Stream stream = nullptr;  // never destroyed, since a reset may have done that
+             must(cuda().cuStreamCreate(&stream, 1));
+             Life life(stream, os::map_guarded(1_MiB, os::Pages::small_shared), ledgers_.path());
+             const int status = work(life);
+             static_cast<void>(std::fflush(stdout));
+             return HasFailure() ? 1 : status;
+           })
+        .finish();
+  }
+
+  /// A character for each heap allocation of a life: '=' if it only repeats earlier ones.
+  std::string map_allocations(const std::function<void(Life&)>& live) {
+    const std::string output =
+        in_child([&](Life& life) {
+          std::string marks = "marks:";
+          for (const bool repeats : find_repeated_allocations([&] { live(life); }))
+            marks += repeats ? '=' : '+';
+          life.check_and_end(false);
+          return std::puts(marks.c_str()) < 0 ? 1 : 0;
+        }).output;
+    return output.substr(output.rfind(':') + 1);
+  }
+
+  void fail_each_in(const std::function<void(Life&)>& live, const Fault& fault) {
     constexpr int kNoFaultLeft = 2;
+    const std::string marks = fault.kind == Kind::heap_allocation ? map_allocations(live) : "";
     unsigned faults = 0;
-    for (;; ++faults) {
-      Child child([&] {
-        stand_in()->restart();
-        settings().populates = false;
-        select_gpu(0);
-        Stream stream = nullptr;  // never destroyed, since a reset may have done that
-        must(cuda().cuStreamCreate(&stream, 1));
-        Life life(stream, os::map_guarded(1_MiB, os::Pages::small_shared), ledgers_.path());
-        arm(faults);
+    for (unsigned place = 0;; ++place) {
+      if (place < marks.size() && marks[place] == '=') continue;
+      const Child::Ending ending = in_child([&](Life& life) {
+        fault.arm(place);
         live(life);
-        const bool none_left = cancel();
-        life.check_and_end(in_driver);
-        static_cast<void>(std::fflush(stdout));
-        if (HasFailure()) return 1;
+        const bool none_left = fault.cancel();
+        life.check_and_end(fault.kind == Kind::driver_call);
         return none_left ? kNoFaultLeft : 0;
       });
-      const Child::Ending ending = child.finish();
       if (ending.status == kNoFaultLeft) break;
-      ASSERT_EQ(ending.status, 0) << "at fault " << faults << ":\n" << ending.output;
+      ASSERT_EQ(ending.status, 0) << "at fault " << place << ":\n" << ending.output;
+      ++faults;
     }
     EXPECT_GT(faults, 3);
     std::printf("%u faults\n", faults);
@@ -194,18 +220,19 @@ INSTANTIATE_TEST_SUITE_P(Each, SimulatedFaults,
 
 TEST_P(SimulatedFaults, EachDriverCall) {
   constexpr int kUnknownError = 999;
-  fail_each([](unsigned skip) { stand_in()->fail_call("", kUnknownError, skip); },
-            [] { return stand_in()->cancel_failure(); }, true);
+  fail_each({Kind::driver_call,
+             [](unsigned skip) { stand_in()->fail_call("", kUnknownError, skip); },
+             [] { return stand_in()->cancel_failure(); }});
 }
 
 TEST_P(SimulatedFaults, EachMmap) {
-  fail_each([](unsigned skip) { mmap_fault.fail_after(skip); }, [] { return mmap_fault.cancel(); },
-            false);
+  fail_each({Kind::mmap, [](unsigned skip) { mmap_fault.fail_after(skip); },
+             [] { return mmap_fault.cancel(); }});
 }
 
 TEST_P(SimulatedFaults, EachHeapAllocation) {
-  fail_each([](unsigned skip) { heap_fault.fail_after(skip); }, [] { return heap_fault.cancel(); },
-            false);
+  fail_each({Kind::heap_allocation, [](unsigned skip) { heap_fault.fail_after(skip); },
+             [] { return heap_fault.cancel(); }});
 }
 
 }  // namespace

@@ -13,7 +13,7 @@
 namespace pinledger::heap {
 namespace {
 
-constexpr Address kBase = Address{1} << 40U;
+constexpr Address kFirstSlab = Address{1} << 40U;
 
 Address allocate(Heap& heap, std::size_t bytes, std::size_t alignment = kSmallestBlock) {
   return address_of(heap.allocate({bytes, alignment, {}}));
@@ -41,8 +41,8 @@ TEST(SizeClasses, WasteAtMostAQuarterAboveTheSmallestSteps) {
 
 TEST(Heap, NoBlockCrossesFromOneSlabToTheNext) {
   Heap heap;
-  heap.add_slab({kBase, 4_MiB});
-  heap.add_slab({kBase + 4_MiB, 4_MiB});
+  heap.add_slab({kFirstSlab, 4_MiB});
+  heap.add_slab({kFirstSlab + 4_MiB, 4_MiB});
   EXPECT_EQ(allocate(heap, 4_MiB + 1), 0);
   ASSERT_TRUE(heap.free(heap.find(allocate(heap, 4_MiB))));
   EXPECT_EQ(allocate(heap, 4_MiB + 1), 0);
@@ -50,7 +50,7 @@ TEST(Heap, NoBlockCrossesFromOneSlabToTheNext) {
 
 TEST(Heap, TakesTheSmallestHoleThatFits) {
   Heap heap;
-  heap.add_slab({kBase, 64_MiB});
+  heap.add_slab({kFirstSlab, 64_MiB});
   heap.ranges().reserve({kGranule}, SIZE_MAX);
   std::map<std::size_t, Address> holes;
   for (const std::size_t bytes : {9_MiB, 3_MiB, 5_MiB}) {
@@ -65,7 +65,7 @@ TEST(Heap, TakesTheSmallestHoleThatFits) {
 
 TEST(Heap, AThreadsCacheIsBounded) {
   Heap heap;
-  heap.add_slab({kBase, 1_GiB});
+  heap.add_slab({kFirstSlab, 1_GiB});
   std::vector<Address> blocks;
   blocks.reserve(20000);
   for (std::size_t i = 0; i < 20000; ++i) blocks.push_back(allocate(heap, 1 + i * 13 % 64_KiB));
@@ -76,7 +76,7 @@ TEST(Heap, AThreadsCacheIsBounded) {
 
 TEST(Heap, ALargeBlockOfARepeatedSizeIsCachedAndStillCountsAsFree) {
   Heap heap;
-  heap.add_slab({kBase, 8_MiB});
+  heap.add_slab({kFirstSlab, 8_MiB});
   const Address block = cache_large_block(heap, 4_MiB);
   EXPECT_EQ(heap.ranges().free_bytes(), 4_MiB);
   EXPECT_EQ(heap.usage().free, 8_MiB);
@@ -86,12 +86,12 @@ TEST(Heap, ALargeBlockOfARepeatedSizeIsCachedAndStillCountsAsFree) {
   heap.for_each_block([](BlockInfo /*info*/, std::size_t bytes) { ADD_FAILURE() << bytes; });
 
   std::thread([&] { heap.drain_caches(); }).join();
-  EXPECT_TRUE(heap.remove_slab({kBase, 8_MiB}));
+  EXPECT_TRUE(heap.remove_slab({kFirstSlab, 8_MiB}));
 }
 
 TEST(Heap, AThreadCachesABoundedSumOfLargeBlocks) {
   Heap heap;
-  heap.add_slab({kBase, 1_GiB});
+  heap.add_slab({kFirstSlab, 1_GiB});
   std::vector<Address> blocks(100);
   for (Address& block : blocks) block = allocate(heap, 8_MiB);
   for (const Address block : blocks) free_block(heap, block);
@@ -100,7 +100,7 @@ TEST(Heap, AThreadCachesABoundedSumOfLargeBlocks) {
 
 TEST(Heap, AThreadThatOnlyFreesCachesNoLargeBlock) {
   Heap heap;
-  heap.add_slab({kBase, 64_MiB});
+  heap.add_slab({kFirstSlab, 64_MiB});
   std::vector<Address> blocks(8);
   for (Address& block : blocks) block = allocate(heap, 8_MiB);
   std::thread([&] {
@@ -111,7 +111,7 @@ TEST(Heap, AThreadThatOnlyFreesCachesNoLargeBlock) {
 
 TEST(Heap, SmallBlocksThatAnotherThreadFreedAreReusedAndAllComeBack) {
   Heap heap;
-  heap.add_slab({kBase, 32_MiB});
+  heap.add_slab({kFirstSlab, 32_MiB});
   std::vector<Address> blocks(7000);
   for (int round = 0; round < 3; ++round) {
     for (Address& block : blocks) ASSERT_NE(block = allocate(heap, 4_KiB), 0);
@@ -121,12 +121,12 @@ TEST(Heap, SmallBlocksThatAnotherThreadFreedAreReusedAndAllComeBack) {
     ASSERT_EQ(heap.usage().free, 32_MiB);
   }
   heap.drain_caches();
-  EXPECT_TRUE(heap.remove_slab({kBase, 32_MiB}));
+  EXPECT_TRUE(heap.remove_slab({kFirstSlab, 32_MiB}));
 }
 
 TEST(Heap, ThePeakOfOneThreadIsExactHoweverFastItIs) {
   Heap heap;
-  heap.add_slab({kBase, 128_MiB});
+  heap.add_slab({kFirstSlab, 128_MiB});
   heap.ranges().reserve({kGranule}, SIZE_MAX);
   for (int round = 0; round < 10'000; ++round) {
     free_block(heap, allocate(heap, round == 9'000 ? 40_MiB + 1 : 30_MiB));
@@ -137,7 +137,7 @@ TEST(Heap, ThePeakOfOneThreadIsExactHoweverFastItIs) {
 TEST(Heap, ThreadsThatWereFastLeaveNoErrorInALaterPeak) {
   constexpr std::size_t kThreads = 4;
   Heap heap;
-  heap.add_slab({kBase, 1_GiB});
+  heap.add_slab({kFirstSlab, 1_GiB});
   heap.ranges().reserve({kGranule}, SIZE_MAX);
   std::latch all_have_caches(kThreads);
   std::vector<std::jthread> threads(kThreads);
@@ -156,7 +156,7 @@ TEST(Heap, ThreadsThatWereFastLeaveNoErrorInALaterPeak) {
 
 TEST(Heap, RandomBlocksNeverOverlapAndAllComeBack) {
   Heap heap;
-  for (std::size_t slab = 0; slab < 4; ++slab) heap.add_slab({kBase + slab * 16_MiB, 16_MiB});
+  for (std::size_t slab = 0; slab < 4; ++slab) heap.add_slab({kFirstSlab + slab * 16_MiB, 16_MiB});
   std::mt19937_64 random(1);
   std::map<Address, std::size_t> live;
   std::size_t live_bytes = 0;
@@ -175,7 +175,7 @@ TEST(Heap, RandomBlocksNeverOverlapAndAllComeBack) {
                   std::prev(after)->first + std::prev(after)->second <= block);
       live[block] = bytes;
       live_bytes += bytes;
-    } else if (const auto victim = live.lower_bound(kBase + random() % 64_MiB);
+    } else if (const auto victim = live.lower_bound(kFirstSlab + random() % 64_MiB);
                victim != live.end()) {
       ASSERT_TRUE(heap.free(heap.find(victim->first)));
       live_bytes -= victim->second;

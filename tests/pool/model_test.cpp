@@ -158,7 +158,12 @@ class Model {
 using SimulatedModel = SimulatedTest;
 
 TEST_F(SimulatedModel, ThePoolFollowsAPlainReference) {
-  ::setenv("RC_PARAMS", "seed=1 max_success=150 max_size=150", 0);  // NOLINT(concurrency-mt-unsafe)
+#if defined(__SANITIZE_THREAD__)
+  const char* size = "seed=1 max_success=40 max_size=150";  // only the pool's own threads can race
+#else
+  const char* size = "seed=1 max_success=150 max_size=150";
+#endif
+  ::setenv("RC_PARAMS", size, 0);  // NOLINT(concurrency-mt-unsafe)
   const auto property = [&] {
     const auto number = rc::gen::resize(rc::kNominalSize, rc::gen::arbitrary<unsigned>());
     const auto steps = *rc::gen::container<std::vector<std::pair<unsigned, unsigned>>>(
