@@ -48,9 +48,9 @@ def name_receivers() -> None:
                 _native.note_receiver(address, *producer)
         return batch
 
-    DataLoader.__init__ = make_and_note_line  # type: ignore[method-assign]
-    _BaseDataLoaderIter.__init__ = start_and_note_loader  # type: ignore[method-assign]
-    _BaseDataLoaderIter.__next__ = take_and_note_receiver  # type: ignore[method-assign]
+    DataLoader.__init__ = make_and_note_line
+    _BaseDataLoaderIter.__init__ = start_and_note_loader
+    _BaseDataLoaderIter.__next__ = take_and_note_receiver
 
 
 def _users_line() -> tuple[bytes, int]:

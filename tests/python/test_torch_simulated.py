@@ -9,7 +9,7 @@ from ctypes import byref, c_void_p
 import driver
 import pytest
 import training_checks
-from harness import KiB, MiB, own_report, require_module, run
+from harness import KiB, MiB, own_report, require_module
 
 import pinledger
 
