@@ -28,10 +28,7 @@ std::string_view text_of(const char* text) { return text != nullptr ? text : "";
 class Caller {
  public:
   Caller() {
-    if (const StackSource* source = stack_source.load(std::memory_order_acquire)) {
-      const std::size_t count = source->read(line_room_.data(), line_room_.size(), source->user);
-      lines_ = {line_room_.data(), std::min(count, line_room_.size())};
-    }
+    lines_ = read_stack_source(line_room_);
     // Unwinding is most of a sample's cost, and below an interpreter it finds only the interpreter.
     constexpr std::size_t kFramesUnderLines = 8;
     code_ = os::capture_stack(
@@ -75,6 +72,12 @@ void set_stack_source(StackSource source) {
   auto* kept = new KeptSource{source};
   kept->earlier = last_kept_source.exchange(kept);
   stack_source = &kept->source;
+}
+
+std::span<pinledger_frame> read_stack_source(std::span<pinledger_frame> room) {
+  const StackSource* source = stack_source.load(std::memory_order_acquire);
+  if (source == nullptr) return {};
+  return room.first(std::min(source->read(room.data(), room.size(), source->user), room.size()));
 }
 
 StackTable::StackTable()

@@ -18,6 +18,8 @@ struct StackSource {
 
 /// For every pool of the process. Throws std::bad_alloc, unless `read` is null.
 void set_stack_source(StackSource source);
+/// Fills the start of `room` with the calling thread's frames, and returns that part.
+std::span<pinledger_frame> read_stack_source(std::span<pinledger_frame> room);
 
 /// Numbers the pairs of a stack and a sampling interval, so that a block's record can name one.
 /// Thread-safe, and it takes no lock for a pair that it has seen.
