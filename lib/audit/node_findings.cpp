@@ -52,7 +52,7 @@ void examine_untracked(const Process& process, const std::vector<Survey>& looks,
       .bytes = bytes,
       .summary = concat(subject.text(), " has ", process.watch ? "" : "about ", format_bytes(bytes),
                         " pinned outside any pool", grows ? ", and that is growing" : ""),
-      .evidence = {process.watch ? "Counted through CUPTI" : "An estimate from its mappings"},
+      .evidence = {process.watch ? "Counted call by call" : "An estimate from its mappings"},
       .advice = grows ? "Start it with `pinledger run --` to learn the line."
                       : "That is normal for a framework's own cache. To see whether it grows, use "
                         "`pinledger top` or a longer --watch."};
