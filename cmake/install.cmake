@@ -23,6 +23,7 @@ if(NOT TARGET pinledger_command)
 endif()
 
 install(TARGETS pinledger_command)
+install(TARGETS pinledger_preload pinledger_hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 if(TARGET pinledger_watch)
   install(TARGETS pinledger_watch LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

@@ -130,5 +130,6 @@ if(TARGET pinledger_demo)
 endif()
 
 add_subdirectory(adapters)
+add_subdirectory(preload)
 add_subdirectory(python)
 add_subdirectory(install)

@@ -30,7 +30,9 @@ int report(const os::System& system, const ReportOptions& options);
 
 struct RunOptions {
   std::vector<std::string> command;
+  bool pool = false;
   std::optional<std::string> record;
+  std::vector<std::string> suppress;
   int error_exitcode = 0;
 };
 int run_watched(const RunOptions& options);

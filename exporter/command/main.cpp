@@ -159,8 +159,14 @@ class CommandLine {
 
   void add_run() {
     CLI::App& command = add("run", "Run an unmodified CUDA program, and report what it leaks",
-                            "pinledger run --error-exitcode 1 -- ./train --epochs 1",
+                            "pinledger run --pool -- python train.py\n"
+                            "  pinledger run --error-exitcode 1 -- ./train --epochs 1",
                             [this] { return run_watched(run_); });
+    command.add_flag("--pool", run_.pool,
+                     "Serve its pinned memory from a pool, and not only watch");
+    command.add_option("--suppress", run_.suppress, "Don't report the stacks that this file names")
+        ->allow_extra_args(false)
+        ->type_name("FILE");
     command.add_option("--record", run_.record, "Keep the records there, for report --from")
         ->type_name("DIR");
     add_error_exitcode(command, run_.error_exitcode);

@@ -7,29 +7,19 @@
 #include <iostream>
 #include <set>
 
+#include "audit/run_verdict.hpp"
 #include "base/cleanup.hpp"
 #include "base/text.hpp"
 #include "exporter/command/commands.hpp"
 #include "exporter/command/report.hpp"
+#include "exporter/command/run_environment.hpp"
+#include "exporter/command/suppressions.hpp"
 #include "ledger/layout.hpp"
-#include "ledger/watch_tags.hpp"
 
 namespace pinledger::exporter {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kInjectionVariable = "CUDA_INJECTION64_PATH";
-constexpr const char* kLibrary = "libpinledger_watch.so";
-
-std::string find_library() {
-  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  for (const char* folder : {"lib", "lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"}) {
-    if (fs::exists(prefix / folder / kLibrary)) return prefix / folder / kLibrary;
-  }
-  throw std::runtime_error(concat(kLibrary, " is not in ", in_quotes((prefix / "lib").string()),
-                                  ". Build pinledger where the CUDA Toolkit is installed"));
-}
 
 std::string make_folder(const RunOptions& options) {
   if (options.record) {
@@ -82,25 +72,26 @@ int run_to_end(std::vector<std::string> command) {
 }
 
 /// True if there is a problem.
-bool report_run(const std::string& folder, const std::string& run_id) {
+bool report_run(const std::string& folder, const std::string& run_id, Suppressions& suppressions) {
   const audit::Records records = audit::read_records(folder, run_id);
   if (records.records.empty()) {
-    std::cerr
-        << "pinledger: no process was watched. None initialised CUDA, or a profiler took over "
-        << kInjectionVariable << ".\n";
+    std::cerr << "pinledger: no process was watched. None initialised CUDA, or a launcher dropped "
+                 "the variables that `pinledger run` sets.\n";
     return true;
   }
+  Symbolizer symbolizer({});
   const audit::Findings findings =
-      audit::examine_records(records, audit::Finding::Severity::problem);
+      audit::examine_run(records, [&](const audit::Subject& subject, const profile::Site& site) {
+        return suppressions.covers(subject, site, symbolizer);
+      });
   std::set<os::Pid> seen;
   std::set<os::Pid> running;
   for (const audit::Record& record : records.records) {
     seen.insert(record.subject.pid);
     if (record.fate == audit::Record::Fate::running) running.insert(record.subject.pid);
   }
-  Symbolizer symbolizer({});
   std::cerr << concat(
-      "pinledger: CUDA processes seen: ", seen.size(),
+      suppressions.summary(), "pinledger: CUDA processes seen: ", seen.size(),
       running.empty() ? "" : concat(", of which ", running.size(), " still running"),
       findings.empty() ? ". " : ".\n\n", to_text(findings, symbolizer));
   return audit::has_problem(findings);
@@ -109,23 +100,14 @@ bool report_run(const std::string& folder, const std::string& run_id) {
 }  // namespace
 
 int run_watched(const RunOptions& options) {
-  const char* injected = ::secure_getenv(kInjectionVariable);
-  if (injected != nullptr && *injected != '\0' && os::base_name(injected) != kLibrary) {
-    throw std::runtime_error(concat("a profiler holds CUPTI: ", kInjectionVariable, " is ",
-                                    in_quotes(injected), ". Use one tool at a time"));
-  }
-  const std::string library = find_library();
+  Suppressions suppressions(options.suppress);
   const std::string folder = make_folder(options);
   const Cleanup remove([&] {
     std::error_code ignored;
     if (!options.record) fs::remove_all(folder, ignored);
   });
   const std::string run_id = ledger::new_run_id();
-  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread
-  ::setenv(kInjectionVariable, library.c_str(), 1);
-  ::setenv(ledger::kWatchFolderVariable, folder.c_str(), 1);
-  ::setenv(ledger::kRunVariable, run_id.c_str(), 1);
-  // NOLINTEND(concurrency-mt-unsafe)
+  set_run_environment(options.pool, folder, run_id);
 
   int status = 0;
   try {
@@ -134,7 +116,7 @@ int run_watched(const RunOptions& options) {
     std::cerr << "pinledger: " << error.what() << '\n';
     return error.code().value() == ENOENT ? 127 : 126;  // as a shell does
   }
-  const bool has_problem = report_run(folder, run_id);
+  const bool has_problem = report_run(folder, run_id, suppressions);
   if (WIFSIGNALED(status)) return 128 + WTERMSIG(status);
   return WEXITSTATUS(status) == 0 && has_problem ? options.error_exitcode : WEXITSTATUS(status);
 }

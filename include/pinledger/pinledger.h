@@ -202,6 +202,10 @@ PINLEDGER_API int pinledger_set_stack_source(size_t (*source)(pinledger_frame* f
                                                               void* user),
                                              void* user);
 
+/* Calls that source on this thread, and returns how many frames it gave. 0 if there is none. Their
+ * text lasts until the thread next allocates or calls this. */
+PINLEDGER_API size_t pinledger_read_stack_source(pinledger_frame* frames, size_t most);
+
 /* The message of this thread's last failed call, or "". Valid until its next failed call. */
 PINLEDGER_API const char* pinledger_last_error(void);
 

@@ -196,6 +196,10 @@ int pinledger_set_stack_source(size_t (*source)(pinledger_frame*, size_t, void*)
   return guarded([&] { pinledger::profile::set_stack_source({source, user}); });
 }
 
+size_t pinledger_read_stack_source(pinledger_frame* frames, size_t most) {
+  return frames != nullptr ? pinledger::profile::read_stack_source({frames, most}).size() : 0;
+}
+
 int pinledger_drop_in_pool(pinledger_pool** out) {
   return guarded([&] {
     required(out, "out") = nullptr;

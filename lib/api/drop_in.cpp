@@ -7,7 +7,7 @@
 #include "api/options.hpp"
 #include "api/registry.hpp"
 #include "base/text.hpp"
-#include "os/memory.hpp"
+#include "driver/driver.hpp"
 
 namespace pinledger {
 namespace {
@@ -53,8 +53,7 @@ void configure_drop_in_pool(std::string_view options) {
 }
 
 void* detail::drop_in_allocate(std::size_t bytes, const char* file, int line) {
-  // Programs count on these, for O_DIRECT and for textures.
-  const std::size_t alignment = bytes >= os::page_size() ? os::page_size() : 512;
+  const std::size_t alignment = driver::alignment_for(bytes);
   constexpr std::size_t kRoomForLine = 12;
   const std::string_view base = os::base_name(file).substr(0, ledger::kLongestName - kRoomForLine);
   std::array<char, ledger::kLongestName> name;  // NOLINT(cppcoreguidelines-pro-type-member-init)

@@ -1,4 +1,5 @@
 #include "audit/finding.hpp"
+#include "audit/run_verdict.hpp"
 #include "base/text.hpp"
 #include "ledger/watch_tags.hpp"
 
@@ -14,6 +15,7 @@ struct Rule {
   std::string_view before;  // the size stands between these two
   std::string_view after;
   std::string_view advice;
+  Finding::Severity severity = Finding::Severity::problem;
 };
 
 constexpr std::string_view kUnregisterFirst =
@@ -27,6 +29,15 @@ constexpr std::array kRules{
          "Call cudaHostUnregister."},
     Rule{WatchTag::virtual_memory, "left_at_exit", true, "never released", "from cuMemCreate",
          "Call both cuMemUnmap and cuMemRelease."},
+    Rule{WatchTag::stream_ordered, "left_at_exit", true, "never freed",
+         "from cudaMallocFromPoolAsync", "Call cudaFreeAsync."},
+    Rule{WatchTag::piled_up, "piled_up", true, "piled up", "of pinned memory, and never stopped",
+         "Drop these tensors or arrays once they are used, or copy them to ordinary memory. If "
+         "they are meant to stay, name the line in a file for --suppress."},
+    Rule{WatchTag::not_served, "not_served", false, "got", "from the driver, and not from a pool",
+         "Pools don't serve write-combined memory, or a context from cuCtxCreate. It is outside "
+         "the budget.",
+         Finding::Severity::notice},
     Rule{WatchTag::lost_with_context, "left_at_exit", false, "left", "to the end of its context",
          "Call cudaFreeHost or cudaHostUnregister."},
     Rule{WatchTag::unmapped_while_registered, "unmapped_while_registered", false, "unmapped",
@@ -39,33 +50,52 @@ constexpr std::array kRules{
          "is."},
 };
 
+/// Returns the books with only what is the program's own doing.
+ledger::Books without_caches(const Subject& subject, ledger::Books books, bool has_ended,
+                             Findings& findings) {
+  const auto has_kind = [](std::string_view kind) {
+    return [kind](std::size_t tag) {
+      return std::ranges::any_of(kRules, [&](const Rule& rule) {
+        return static_cast<std::size_t>(rule.tag) == tag && rule.kind == kind;
+      });
+    };
+  };
+  auto notice = set_caches_aside(subject, books, has_kind("left_at_exit"));
+  if (notice && has_ended) findings.push_back(std::move(*notice));
+  // A cache frees under whichever GPU is current, and the program has no say in that.
+  set_caches_aside(subject, books, has_kind("freed_under_other_context"));
+  return books;
+}
+
 }  // namespace
 
 void examine_watch(const Subject& subject, const ledger::Books& books, bool has_ended,
                    Findings& findings) {
-  if (books.tags.size() < ledger::kWatchTagNames.size()) return;
   if (!ledger::is_watching(books)) {
-    findings.push_back(
-        {.kind = "not_watched",
-         .subject = subject,
-         .summary = subject.text() + " could not be watched",
-         .evidence = {printable(books.pool.name.view())},
-         .advice = "Run it with no profiler, and with libcupti on LD_LIBRARY_PATH."});
+    findings.push_back({.kind = "not_watched",
+                        .subject = subject,
+                        .summary = subject.text() + " could not be watched",
+                        .evidence = {printable(books.pool.name.view())},
+                        .advice = "Let LD_PRELOAD reach it. Or run it with no profiler, and with "
+                                  "libcupti on LD_LIBRARY_PATH."});
     return;
   }
+  const ledger::Books own = without_caches(subject, books, has_ended, findings);
   for (const Rule& rule : kRules) {
     const auto index = static_cast<std::size_t>(rule.tag);
-    const ledger::TagRow& tag = books.tags[index];
+    if (index >= own.tags.size()) continue;  // an older release wrote them
+    const ledger::TagRow& tag = own.tags[index];
     if (tag.live_blocks == 0 || (rule.only_at_the_end && !has_ended)) continue;
     findings.push_back({.kind = rule.kind,
+                        .severity = rule.severity,
                         .subject = subject,
                         .tag = ledger::kWatchTagNames.at(index),
                         .bytes = tag.live_bytes,
                         .summary = concat(subject.text(), " ", rule.before, " ",
                                           format_bytes(tag.live_bytes), " ", rule.after),
-                        .evidence = {"CUPTI saw " + counted(tag.live_blocks, "such call")},
+                        .evidence = {"It made " + counted(tag.live_blocks, "such call")},
                         .advice = std::string(rule.advice),
-                        .sites = sites_of(books, index),
+                        .sites = sites_of(own, index),
                         .sites_shown = 10});
   }
 }

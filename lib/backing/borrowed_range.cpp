@@ -1,4 +1,6 @@
 // Memory that the program or a region has mapped. The pool pins it, but never unmaps it.
+#include "backing/borrowed_range.hpp"
+
 #include <pinledger/error.hpp>
 
 #include "backing/region_pin.hpp"
@@ -9,6 +11,8 @@
 
 namespace pinledger::backing {
 namespace {
+
+constexpr std::size_t kLeastPrepared = 1_MiB;
 
 struct Access {
   bool is_read_only = false;
@@ -38,7 +42,7 @@ Access find_access(Range pages, const os::System& system) {
 
 /// Otherwise the driver makes the pages, on one thread, and freezes all others meanwhile.
 void prepare(Range pages, Access access, const Order& order, const os::System& system) {
-  if (pages.bytes < 1_MiB) return;
+  if (pages.bytes < kLeastPrepared) return;
   // Only a private page needs a write to come into being. A write would make a file's pages dirty.
   using enum os::Population::Method;
   const bool writes = access.has_private_pages && !access.is_read_only;
@@ -76,6 +80,17 @@ constexpr BorrowedRange kRegisteredRange({.label = Backing::registered, .release
 constexpr BorrowedRange kPageableRange({.label = Backing::pageable, .needs_owner = false});
 
 }  // namespace
+
+void prepare_for_registration(Range bytes, bool only_for_reading) try {
+  if (bytes.bytes < kLeastPrepared || bytes.end() + os::page_size() < bytes.begin) return;
+  const os::System system;
+  const Range pages = os::whole_pages(bytes);
+  Access access = find_access(pages, system);
+  access.is_read_only |= only_for_reading;
+  prepare(pages, access, {}, system);
+} catch (const Error&) {
+  // Its pages are as the program left them, or further along.
+}
 
 const Kind& registered_range() { return kRegisteredRange; }
 const Kind& pageable_range() { return kPageableRange; }

@@ -12,6 +12,7 @@ struct CUstream_st;
 struct CUevent_st;
 struct CUgraph_st;
 struct CUuserObject_st;
+struct CUmemPoolHandle_st;
 // NOLINTEND(readability-identifier-naming)
 
 namespace pinledger::driver {
@@ -22,6 +23,7 @@ using Stream = CUstream_st*;
 using Event = CUevent_st*;
 using Graph = CUgraph_st*;
 using UserObject = CUuserObject_st*;
+using MemoryPool = CUmemPoolHandle_st*;
 using Id = unsigned long long;
 using DeviceAddress = unsigned long long;
 using MemoryHandle = unsigned long long;
@@ -51,8 +53,14 @@ inline constexpr std::uintptr_t kLegacyStream = 1;
 inline constexpr std::uintptr_t kPerThreadStream = 2;
 
 inline constexpr unsigned kPortableAndMapped = 3;
+inline constexpr unsigned kRegisterIoMemory = 4;
 inline constexpr unsigned kRegisterReadOnly = 8;
+inline constexpr int kPinnedAllocation = 1;
+inline constexpr int kPointerHostAddress = 4;
 inline constexpr int kPointerBufferId = 7;
+inline constexpr int kPointerDevice = 9;
+inline constexpr int kPointerRangeStart = 11;
+inline constexpr int kPointerRangeSize = 12;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr unsigned kWaitUntilAtLeast = 0;
 inline constexpr unsigned kEventWithoutTiming = 2;
@@ -67,17 +75,28 @@ inline constexpr int kAttributeVirtualMemory = 102;
 
 struct MemoryLocation {
   static constexpr int kDevice = 1;
+  static constexpr int kHost = 2;
   static constexpr int kHostNuma = 3;
+  static constexpr int kNearestHostNuma = 4;
   int type = 0;
   int id = 0;
+
+  [[nodiscard]] bool is_on_host() const { return type >= kHost && type <= kNearestHostNuma; }
 };
 
 struct MemoryProperties {
-  int type = 1;  // pinned
+  int type = kPinnedAllocation;
   int handle_types = 0;
   MemoryLocation location;
   void* win32_metadata = nullptr;
   std::array<unsigned char, 8> flags{};
+};
+
+/// How the properties of a stream-ordered pool begin.
+struct PoolProperties {
+  int type = kPinnedAllocation;
+  int handle_types = 0;
+  MemoryLocation location;
 };
 
 struct MemoryAccess {

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "os/fork.hpp"
+#include "os/memory.hpp"
 
 namespace pinledger::driver {
 namespace {
@@ -95,6 +96,10 @@ int initialize() {
   throw Error(PINLEDGER_NO_DRIVER,
               concat("no GPU can be used: ",
                      describe(result == kSuccess ? kNoDevice : result, "cuInit"), kAdvice));
+}
+
+std::size_t alignment_for(std::size_t bytes) {
+  return bytes >= os::page_size() ? os::page_size() : 512;
 }
 
 std::string describe(Result result, std::string_view call) {

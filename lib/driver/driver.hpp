@@ -20,6 +20,9 @@ int initialize();
 /// A driver call by name, or null.
 void* find_call(const char* name);
 
+/// How cudaHostAlloc aligns a block. Programs count on that, for O_DIRECT and for textures.
+std::size_t alignment_for(std::size_t bytes);
+
 /// Such as "cuMemHostAlloc failed with CUDA_ERROR_OUT_OF_MEMORY (2)".
 std::string describe(Result result, std::string_view call);
 

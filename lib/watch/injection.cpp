@@ -1,11 +1,12 @@
-// The driver loads this through CUDA_INJECTION64_PATH, and CUPTI then shows it the pinning calls.
-// The runtime's calls all end in these calls of the driver's.
+// The driver loads this through CUDA_INJECTION64_PATH. In a process that the preload has not
+// reached, CUPTI then shows it the pinning calls. The runtime's calls all end in the driver's.
 #include <cupti.h>
 #include <dlfcn.h>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "os/exit.hpp"
+#include "watch/python.hpp"
 #include "watch/watcher.hpp"
 
 namespace pinledger::watch {
@@ -38,33 +39,16 @@ bool succeeded(const CUpti_CallbackData& call) {
          *static_cast<const CUresult*>(call.functionReturnValue) == CUDA_SUCCESS;
 }
 
-void note_pin(Watcher& books, const CUpti_CallbackData& call, WatchTag tag, const void* begin,
-              std::size_t bytes) {
-  const Stack stack = bytes > 0 ? books.caller() : nullptr;
-  if (!stack) return;
-  books.change([&](PinBook& book) {
-    book.add({tag, {address_of(begin), bytes}, call.context, stack});
-  });
-}
-
 void note_free(Watcher& books, const CUpti_CallbackData& call, const void* begin) {
   using Pin = PinBook::Pin;
   std::uint64_t& from_entry = *call.correlationData;
   if (call.callbackSite == CUPTI_API_ENTER) {
     from_entry = 0;
-    books.change([&](PinBook& book) {
-      if (auto pin = book.take(address_of(begin)))
-        from_entry = address_of(new Pin(std::move(*pin)));
-    });
-    return;
+    if (auto pin = books.begin_free(address_of(begin)))
+      from_entry = address_of(new Pin(std::move(*pin)));
+  } else if (const std::unique_ptr<Pin> pin{static_cast<Pin*>(pointer_to(from_entry))}) {
+    books.end_free(*pin, succeeded(call), call.context);
   }
-  const std::unique_ptr<Pin> pin(static_cast<Pin*>(pointer_to(from_entry)));
-  if (!pin) return;
-  const Stack stack = books.caller();
-  books.change([&](PinBook& book) {
-    succeeded(call) ? book.note_free(*pin, call.context, stack ? stack : pin->stack)
-                    : book.add(*pin);
-  });
 }
 
 void note_virtual_memory(Watcher& books, CUpti_CallbackId id, const CUpti_CallbackData& call) {
@@ -84,9 +68,8 @@ void note_virtual_memory(Watcher& books, CUpti_CallbackId id, const CUpti_Callba
     books.change([&](PinBook& book) { book.retain(*retain.handle); });
   } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemCreate && succeeded(call)) {
     const auto& create = parameters_of<cuMemCreate_params>(call);
-    const bool on_host = create.prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE;
-    if (const Stack stack = on_host ? books.caller() : nullptr) {
-      books.change([&](PinBook& book) { book.create(*create.handle, create.size, stack); });
+    if (create.prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE) {
+      books.note_handle(*create.handle, create.size);
     }
   }
 }
@@ -97,14 +80,14 @@ void note_call(Watcher& books, CUpti_CallbackId id, const CUpti_CallbackData& ca
     case CUPTI_DRIVER_TRACE_CBID_cuMemHostAlloc:
     case CUPTI_DRIVER_TRACE_CBID_cuMemAllocHost_v2:
       if (const auto& made = parameters_of<cuMemAllocHost_v2_params>(call); succeeded(call)) {
-        note_pin(books, call, WatchTag::allocated, *made.pp, made.bytesize);
+        books.note_pin(WatchTag::allocated, {address_of(*made.pp), made.bytesize}, call.context);
       }
       return;
     case CUPTI_DRIVER_TRACE_CBID_cuMemHostRegister:
     case CUPTI_DRIVER_TRACE_CBID_cuMemHostRegister_v2:
       if (const auto& given = parameters_of<cuMemHostRegister_v2_params>(call);
           succeeded(call) && (given.Flags & CU_MEMHOSTREGISTER_IOMEMORY) == 0) {
-        note_pin(books, call, WatchTag::registered, given.p, given.bytesize);
+        books.note_pin(WatchTag::registered, {address_of(given.p), given.bytesize}, call.context);
       }
       return;
     case CUPTI_DRIVER_TRACE_CBID_cuMemFreeHost:
@@ -167,6 +150,11 @@ std::string subscribe() {
                                  : concat("CUPTI failed with error ", static_cast<int>(result));
 }
 
+bool preload_watches() {
+  void* ask = ::dlsym(RTLD_DEFAULT, "pinledger_preload_watches");
+  return ask != nullptr && reinterpret_cast<bool (*)()>(ask)();
+}
+
 }  // namespace
 }  // namespace pinledger::watch
 
@@ -174,7 +162,7 @@ std::string subscribe() {
 extern "C" [[gnu::visibility("default")]] int InitializeInjection() try {
   using namespace pinledger;
   const char* folder = ::secure_getenv(ledger::kWatchFolderVariable);
-  if (folder == nullptr || watch::watcher != nullptr) return 1;
+  if (folder == nullptr || watch::watcher != nullptr || watch::preload_watches()) return 1;
   watch::watcher = new watch::Watcher(folder, watch::subscribe());
   os::set_exit_task([] {
     try {
@@ -184,6 +172,7 @@ extern "C" [[gnu::visibility("default")]] int InitializeInjection() try {
     }
   });
   os::notice_exit_first();
+  watch::call_at_end_of_python([] { watch::watcher.load()->end_work(); });
   return 1;
 } catch (const std::exception& error) {
   pinledger::warn(error.what());

@@ -35,6 +35,7 @@ std::optional<PinBook::Pin> PinBook::take(Address begin) {
 }
 
 void PinBook::note_free(const Pin& pin, const void* context, const Stack& stack) {
+  ++revision_;
   if (pin.tag == WatchTag::unmapped_while_registered) {
     count({WatchTag::unregistered_after_unmap, pin.range, context, pin.stack});
   }
@@ -103,20 +104,23 @@ void PinBook::unmap(Range range) {
   }
 }
 
-ledger::Books PinBook::books() const {
+ledger::Books PinBook::books(std::vector<profile::Site> more_sites) const {
   ledger::Books books;
   books.pool.watched = 1;
   books.pool.sample_every = 1;
   for (const char* name : ledger::kWatchTagNames)
     books.tags.push_back({.name = ledger::Name(name)});
+  books.sites = std::move(more_sites);
   for (const auto& [key, sum] : sums_) {
-    const auto tag = static_cast<std::uint32_t>(key.first);
-    books.tags[tag].live_bytes += sum.bytes;
-    books.tags[tag].live_blocks += sum.calls;
-    books.sites.push_back({tag, sum.bytes, 0, sum.calls, key.second});
-    if (!ledger::is_pinned_now(key.first)) continue;
-    books.stats.live_bytes += sum.bytes;
-    books.stats.live_blocks += sum.calls;
+    books.sites.push_back(
+        {static_cast<std::uint32_t>(key.first), sum.bytes, 0, sum.calls, key.second});
+  }
+  for (const profile::Site& site : books.sites) {
+    books.tags[site.tag].live_bytes += site.live_bytes;
+    books.tags[site.tag].live_blocks += site.live_blocks;
+    if (!ledger::is_pinned_now(static_cast<WatchTag>(site.tag))) continue;
+    books.stats.live_bytes += site.live_bytes;
+    books.stats.live_blocks += site.live_blocks;
   }
   books.stats.reserved_bytes = books.stats.live_bytes;
   profile::sort_largest_first(books.sites);

@@ -19,7 +19,8 @@ class PinBook {
   };
 
   void add(Pin pin);
-  /// Takes the pin out before the driver frees it, since another thread may then get its address.
+  /// Adds to the sums alone, as for something that has happened.
+  void count(const Pin& pin);
   std::optional<Pin> take(Address begin);
   /// The driver has freed what take() returned.
   void note_free(const Pin& pin, const void* context, const Stack& stack);
@@ -34,7 +35,8 @@ class PinBook {
   void map(Address begin, std::uint64_t handle);
   void unmap(Range range);
 
-  [[nodiscard]] ledger::Books books() const;
+  /// With `more_sites` among its own.
+  [[nodiscard]] ledger::Books books(std::vector<profile::Site> more_sites) const;
   /// Rises whenever books() changes.
   [[nodiscard]] std::uint64_t revision() const { return revision_; }
 
@@ -43,7 +45,6 @@ class PinBook {
     std::uint64_t bytes = 0;
     std::uint64_t calls = 0;
   };
-  void count(const Pin& pin);
   void uncount(const Pin& pin);
   void check(Pin& pin);
   void drop(const std::shared_ptr<Pin>& reference);

@@ -12,10 +12,6 @@ namespace {
 
 class SimulatedRun : public ExporterTest {
  protected:
-  void SetUp() override {
-    ExporterTest::SetUp();
-    if (!os::status_of(built("lib/libpinledger_watch.so"))) GTEST_SKIP() << "there is no CUPTI";
-  }
   static std::vector<std::string> watched(std::vector<std::string> command) {
     command.insert(command.begin(), {built("bin/pinledger"), "run", "--error-exitcode", "9", "--"});
     return command;
@@ -26,15 +22,23 @@ class SimulatedRun : public ExporterTest {
     command.insert(command.begin() + 2, {"--record", folder.path()});
     return command;
   }
+  /// As from a launcher that drops LD_PRELOAD, so that only CUPTI is left.
+  static std::vector<std::string> without_preload(std::vector<std::string> command) {
+    command.insert(command.begin(), {"env", "-u", "LD_PRELOAD"});
+    return command;
+  }
+  static bool has_cupti() { return os::status_of(built("lib/libpinledger_watch.so")).has_value(); }
   /// The report must have `words`, and the place that the program printed.
   static void expect_fault(std::vector<std::string> steps, const std::string& words) {
     steps.insert(steps.begin(), built("bin/careless"));
-    Child child(watched(steps));
-    const std::string place = child.read_line();
-    const Child::Ending ending = child.finish();
-    EXPECT_EQ(ending.status, 9);
-    EXPECT_THAT(ending.output,
-                AllOf(HasSubstr(words), HasSubstr(place + "\n"), HasSubstr("1 problem found")));
+    for (const auto& command : {steps, has_cupti() ? without_preload(steps) : steps}) {
+      Child child(watched(command));
+      const std::string place = child.read_line();
+      const Child::Ending ending = child.finish();
+      EXPECT_EQ(ending.status, 9);
+      EXPECT_THAT(ending.output,
+                  AllOf(HasSubstr(words), HasSubstr(place + "\n"), HasSubstr("1 problem found")));
+    }
   }
 };
 
@@ -136,13 +140,12 @@ TEST_F(SimulatedRun, MakesTheUntrackedFigureExactAndPassesOnSignals) {
 }
 
 TEST_F(SimulatedRun, SaysSoWhenItCouldNotWatch) {
-  const auto command = watched({built("bin/careless"), "leak"});
+  EXPECT_THAT(run(watched({"true"})).output, HasSubstr("no process was watched"));
+  if (!has_cupti()) GTEST_SKIP() << "there is no CUPTI";
+  const auto command = watched(without_preload({built("bin/careless"), "leak"}));
   const Child::Ending held = run(command, {"TEST_CUPTI_HELD=1"});
   EXPECT_EQ(held.status, 9);
   EXPECT_THAT(held.output, HasSubstr("A profiler holds CUPTI"));
-  EXPECT_THAT(run(command, {"CUDA_INJECTION64_PATH=libprofiler.so"}).output,
-              HasSubstr("a profiler holds CUPTI"));
-  EXPECT_THAT(run(watched({"true"})).output, HasSubstr("no process was watched"));
 }
 
 }  // namespace

@@ -26,6 +26,12 @@ def test_find_package(prefix, tmp_path, source, languages):
     assert live_bytes_in_metrics(app, command=prefix / "bin/pinledger") == 12345
 
 
+def test_run_finds_its_libraries(prefix):
+    command = [prefix / "bin/pinledger", "run", "--pool", BUILD / "bin/unmodified", "dlsym"]
+    output = run(*command, "leak", "pool", LD_LIBRARY_PATH=BUILD / "test_driver")
+    assert "pool: allocations 1 " in output
+
+
 def test_the_prometheus_component(prefix, tmp_path):
     source = tmp_path / "collect.cpp"
     source.write_text(documented("cpp", "make_collector"))

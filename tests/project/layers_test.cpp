@@ -13,10 +13,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // Lowest first. The last part of each is how its headers are included.
-constexpr std::array<std::string_view, 15> kLayers{
-    "include/pinledger", "lib/base",   "lib/os",    "lib/heap",    "lib/driver",
-    "lib/backing",       "lib/stream", "lib/slabs", "lib/profile", "lib/ledger",
-    "lib/pool",          "lib/api",    "lib/audit", "lib/watch",   "exporter"};
+constexpr std::array<std::string_view, 16> kLayers{
+    "include/pinledger", "lib/base",  "lib/os",      "lib/heap",   "lib/driver", "lib/backing",
+    "lib/stream",        "lib/slabs", "lib/profile", "lib/ledger", "lib/pool",   "lib/api",
+    "lib/audit",         "lib/watch", "lib/preload", "exporter"};
 
 /// From a file's path in the project to what it includes, as written.
 using Includes = std::map<std::string, std::vector<std::string>>;

@@ -78,6 +78,20 @@ TEST_DRIVER_CALL(cuDevicePrimaryCtxGetState, int device, unsigned* flags, int* a
   return kSuccess;
 }
 
+TEST_DRIVER_CALL(cuCtxCreate, Context* out, unsigned /*flags*/, int device) {
+  if (!exists(device)) return kInvalidDevice;
+  *out = &state().created_contexts.emplace_back(CUctx_st{device, ++state().last_id});
+  ++this_thread().depth;
+  top() = *out;
+  return kSuccess;
+}
+
+TEST_DRIVER_CALL(cuCtxDestroy, Context context) {
+  destroy(*context);
+  if (top() == context) --this_thread().depth;
+  return kSuccess;
+}
+
 TEST_DRIVER_CALL(cuCtxGetCurrent, Context* out) {
   *out = top();
   return kSuccess;

@@ -27,7 +27,8 @@ struct Settings {
   bool registers_at_same_address = true;      ///< false as on some Jetsons
   std::size_t most_pinned_bytes = SIZE_MAX;   ///< a pin past this is refused
   bool reuses_addresses_after_reset = false;  ///< and lets nothing else be mapped there
-  std::string vmstat_path;                    ///< where to keep nr_foll_pin_*, as the kernel would
+  bool takes_any_flags = false;  ///< which a program may give, and the library must not
+  std::string vmstat_path;       ///< where to keep nr_foll_pin_*, as the kernel would
 };
 
 struct Counts {

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "preload/entry_points.hpp"
 #include "test_driver/state.hpp"
 
 namespace test_driver {
@@ -171,18 +172,62 @@ Result enter(const char* name) {
 
 }  // namespace test_driver
 
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" [[gnu::visibility("default")]] int cuGetProcAddress_v2(const char* name, void** call,
-                                                                  int version,
-                                                                  std::uint64_t /*flags*/,
-                                                                  int* /*status*/) {
+namespace {
+
+int look_up(const char* name, void** call, int version, std::uint64_t flags, int* status);
+
+int look_up_as_in_cuda_11(const char* name, void** call, int version, std::uint64_t flags) {
+  return look_up(name, call, version, flags, nullptr);
+}
+
+int look_up(const char* name, void** call, int version, std::uint64_t /*flags*/, int* /*status*/) {
   const test_driver::Observed observed("cuGetProcAddress");
   const bool newer =
       version >= test_driver::kGreenStreamsVersion && std::string_view(name) == "cuStreamGetCtx";
+  if (std::string_view(name) == "cuGetProcAddress") {
+    *call = version >= test_driver::kApiVersion ? reinterpret_cast<void*>(&look_up)
+                                                : reinterpret_cast<void*>(&look_up_as_in_cuda_11);
+    return 0;
+  }
   const auto found = test_driver::calls().find(newer ? "cuStreamGetCtxWithGreen" : name);
   *call = found != test_driver::calls().end() ? found->second : nullptr;
   return 0;
 }
+
+template <class... Arguments>
+int call_listed(std::string name, Arguments... arguments) {
+  for (const std::string_view suffix : {"_v2", "_ptsz"}) {
+    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
+  }
+  const auto found = test_driver::calls().find(name);
+  if (found == test_driver::calls().end()) return test_driver::kNotSupported;
+  return reinterpret_cast<int (*)(Arguments...)>(found->second)(arguments...);
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] int cuGetProcAddress_v2(const char* name, void** call,
+                                                                  int version, std::uint64_t flags,
+                                                                  int* status) {
+  return look_up(name, call, version, flags, status);
+}
+
+extern "C" [[gnu::visibility("default")]] int cuGetProcAddress(const char* name, void** call,
+                                                               int version, std::uint64_t flags) {
+  return look_up_as_in_cuda_11(name, call, version, flags);
+}
+
+// Programs link to the calls that the preload hooks, or find them by dlsym.
+namespace test_driver::exported {
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TEST_DRIVER_UNPACK(...) __VA_ARGS__
+#define TEST_DRIVER_EXPORT(symbol, since, hook, parameters, arguments) \
+  extern "C" [[gnu::visibility("default")]] int symbol parameters {    \
+    return call_listed(#symbol, TEST_DRIVER_UNPACK arguments);         \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+PINLEDGER_ENTRY_POINTS(TEST_DRIVER_EXPORT)
+}  // namespace test_driver::exported
 
 extern "C" [[gnu::visibility("default")]] test_driver::Control* test_driver_control() {
   static test_driver::Controller controller;

@@ -150,13 +150,24 @@ int preferred_numa_node() {
   return known && mode == MPOL_PREFERRED ? std::countr_zero(nodes[0]) : -1;
 }
 
+void check_flags(unsigned flags) {
+  if (flags != kPortableAndMapped && !state().settings.takes_any_flags) {
+    misuse("memory that is not portable and mapped");
+  }
+}
+
 TEST_DRIVER_CALL(cuMemHostAlloc, void** out, std::size_t bytes, unsigned flags) {
   State& s = state();
   Result result = kSuccess;
   Context context = current_context(result);
   if (context == nullptr || (result = unsafe_during_capture()) != kSuccess) return result;
-  if (flags != kPortableAndMapped) misuse("memory that is not portable and mapped");
+  check_flags(flags);
+  constexpr unsigned kWriteCombined = 4;
+  if (out == nullptr || flags > (kPortableAndMapped | kWriteCombined)) return kInvalidValue;
+  *out = nullptr;
+  if (bytes == 0) return kSuccess;
   const Pinning pinning(lock);
+  const std::size_t asked_bytes = bytes;
   bytes = std::max(round_up(bytes, kPage), kHugePage);
   if (refuses(bytes)) return kOutOfMemory;
   const auto reused = s.addresses_to_reuse.extract(bytes);
@@ -167,11 +178,16 @@ TEST_DRIVER_CALL(cuMemHostAlloc, void** out, std::size_t bytes, unsigned flags) 
     return kOutOfMemory;
   }
   s.counts.last_numa_node = preferred_numa_node();
-  add_pin(*out, {Pin::Kind::allocated, bytes, context});
+  add_pin(*out, {.bytes = bytes, .context = context, .asked_bytes = asked_bytes, .flags = flags});
   return kSuccess;
 }
 
+TEST_DRIVER_CALL(cuMemAllocHost, void** out, std::size_t bytes) {
+  return cuMemHostAlloc(lock, out, bytes, 0);
+}
+
 TEST_DRIVER_CALL(cuMemFreeHost, void* begin) {
+  if (begin == nullptr) return kSuccess;
   return unpin(lock, address_of(begin), Pin::Kind::allocated, kInvalidValue);
 }
 
@@ -179,12 +195,12 @@ TEST_DRIVER_CALL(cuMemHostRegister, void* begin, std::size_t bytes, unsigned fla
   Result result = kSuccess;
   Context context = current_context(result);
   if (context == nullptr || (result = unsafe_during_capture()) != kSuccess) return result;
-  if ((flags & ~kRegisterReadOnly) != kPortableAndMapped) {
-    misuse("memory that is not portable and mapped");
-  }
+  check_flags(flags & ~kRegisterReadOnly);
   const Pinning pinning(lock);
   if (!state().settings.registers) return kNotSupported;
-  if (pin_in({address_of(begin), bytes}) != nullptr) return kAlreadyRegistered;
+  if (const Pin* pin = pin_in({address_of(begin), bytes})) {
+    return pin->kind == Pin::Kind::allocated ? kInvalidValue : kAlreadyRegistered;
+  }
   if (refuses(bytes)) return kOutOfMemory;
   constexpr int kPopulateRead = 22;
   constexpr int kPopulateWrite = 23;
@@ -206,13 +222,6 @@ TEST_DRIVER_CALL(cuMemHostRegister, void* begin, std::size_t bytes, unsigned fla
 
 TEST_DRIVER_CALL(cuMemHostUnregister, void* begin) {
   return unpin(lock, address_of(begin), Pin::Kind::registered, kNotRegistered);
-}
-
-TEST_DRIVER_CALL(cuPointerGetAttribute, void* out, int attribute, DeviceAddress address) {
-  const Pin* pin = pin_in({address, 1});
-  if (pin == nullptr || attribute != kPointerBufferId) return kInvalidValue;
-  *static_cast<Id*>(out) = pin->id;
-  return kSuccess;
 }
 
 TEST_DRIVER_CALL(cuMemAddressReserve, DeviceAddress* out, std::size_t bytes,
@@ -314,6 +323,10 @@ void drop_all_memory() {
   let_go_of_kept_memory();
   for (const auto& [begin, pin] : std::exchange(state().pins, {})) let_go(begin, pin);
   state().addresses_to_reuse.clear();
+}
+
+const std::pair<const std::uintptr_t, Pin>* find_pin(std::uintptr_t address) {
+  return pin_in({address, 1}) != nullptr ? &*std::prev(state().pins.upper_bound(address)) : nullptr;
 }
 
 bool is_copyable(const void* address, std::size_t bytes) {

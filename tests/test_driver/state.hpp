@@ -22,6 +22,8 @@ struct CUctx_st {
   int retains = 0;
 };
 
+struct CUmemPoolHandle_st {};
+
 struct CUuserObject_st {
   std::shared_ptr<void> reference;
 };
@@ -81,6 +83,8 @@ struct Pin {
   Id id = 0;
   std::set<int> access{};                  // NOLINT(readability-redundant-member-init)
   std::shared_ptr<void> page_reference{};  // NOLINT(readability-redundant-member-init)
+  std::size_t asked_bytes = bytes;
+  unsigned flags = kPortableAndMapped;
 };
 
 struct State {
@@ -99,6 +103,7 @@ struct State {
   std::optional<Failure> failure;
 
   std::array<CUctx_st, kMostGpus> contexts;
+  std::list<CUctx_st> created_contexts;
   std::set<int> gpus_used;
   Id last_id = 0;
   std::list<CUstream_st> streams;  // destroyed ones stay, to catch their use
@@ -149,6 +154,9 @@ void drop_streams_of(Context context);
 void show_end_of(Context context);
 void let_go_of_kept_memory();
 void drop_all_memory();
+
+/// The pin that the driver knows that address by, with its start. Null if there is none.
+const std::pair<const std::uintptr_t, Pin>* find_pin(std::uintptr_t address);
 
 /// False if a copy would cross the end of a registration.
 bool is_copyable(const void* address, std::size_t bytes);

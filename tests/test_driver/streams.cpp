@@ -229,6 +229,34 @@ TEST_DRIVER_CALL(cuMemFree, DeviceAddress address) {
   return kSuccess;
 }
 
+TEST_DRIVER_CALL(cuMemPoolCreate, MemoryPool* out, const PoolProperties* /*properties*/) {
+  *out = new CUmemPoolHandle_st;
+  return kSuccess;
+}
+
+TEST_DRIVER_CALL(cuMemPoolDestroy, MemoryPool pool) {
+  delete pool;
+  return kSuccess;
+}
+
+TEST_DRIVER_CALL(cuMemGetDefaultMemPool, MemoryPool* out, MemoryLocation* location, int /*type*/) {
+  static std::array<CUmemPoolHandle_st, 2> defaults;
+  *out = &defaults.at(location->is_on_host() ? 1 : 0);
+  return kSuccess;
+}
+
+TEST_DRIVER_CALL(cuMemAllocFromPoolAsync, DeviceAddress* out, std::size_t bytes,
+                 MemoryPool /*pool*/, Stream /*stream*/) {
+  // Kept reachable, since tests leak these on purpose.
+  static auto* const kMade = new std::vector<void*>;
+  *out = address_of(kMade->emplace_back(::operator new(bytes)));
+  return kSuccess;
+}
+
+TEST_DRIVER_CALL(cuMemFreeAsync, DeviceAddress address, Stream /*stream*/) {
+  return cuMemFree(lock, address);
+}
+
 TEST_DRIVER_CALL(cuEventCreate, Event* out, unsigned /*flags*/) {
   Result result = kSuccess;
   Context context = current_context(result);
