@@ -4,6 +4,8 @@
 
 #include <pinledger/units.hpp>
 
+#include "watch/python.hpp"
+
 namespace pinledger::watch {
 
 WorkTime work_time() {
@@ -14,7 +16,10 @@ WorkTime work_time() {
 
 void Piles::add(Range block, const Stack& stack, const std::function<WorkTime()>& now) {
   remove(block.begin);
-  Pile& pile = piles_[stack];
+  // Python reaches one line through different code, once it has specialised that.
+  const std::string lines = text_of_lines(*stack);
+  Pile& pile = piles_[{lines, lines.empty() ? stack : nullptr}];
+  if (!pile.stack) pile.stack = stack;
   blocks_[block.begin] = {&pile, block.bytes};
   pile.bytes += block.bytes;
   if (++pile.blocks > pile.highs.size()) pile.highs.push_back({now(), pile.bytes});
@@ -34,7 +39,7 @@ std::vector<profile::Site> Piles::find(WorkTime end) const {
   constexpr std::size_t kManyBlocks = 32;
   constexpr std::uint64_t kManyBytes = 32_MiB;
   std::vector<profile::Site> sites;
-  for (const auto& [stack, pile] : piles_) {
+  for (const auto& [key, pile] : piles_) {
     const std::vector<High>& highs = pile.highs;
     if (highs.size() <= kFewBlocks) continue;
     const WorkTime middle = highs.front().time + (end - highs.front().time) / 2;
@@ -49,7 +54,7 @@ std::vector<profile::Site> Piles::find(WorkTime end) const {
     sites.push_back({.tag = static_cast<std::uint32_t>(ledger::WatchTag::piled_up),
                      .live_bytes = highs.back().bytes,
                      .live_blocks = highs.size(),
-                     .stack = stack});
+                     .stack = pile.stack});
   }
   return sites;
 }

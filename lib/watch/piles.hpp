@@ -30,6 +30,7 @@ class Piles {
     std::uint64_t bytes = 0;
   };
   struct Pile {
+    Stack stack;
     std::uint64_t blocks = 0;
     std::uint64_t bytes = 0;
     std::vector<High> highs;  ///< when it first held one block, two blocks, and so on
@@ -39,7 +40,7 @@ class Piles {
     std::size_t bytes = 0;
   };
 
-  std::map<Stack, Pile> piles_;
+  std::map<std::pair<std::string, Stack>, Pile> piles_;  // by Python's lines, or else by the stack
   std::unordered_map<Address, Block> blocks_;
 };
 

@@ -123,6 +123,14 @@ profile::Stack python_lines() {
   return lines.empty() && interpreter().dump != nullptr ? lines_from_dump(thread) : lines;
 }
 
+std::string text_of_lines(const profile::Stack& stack) {
+  std::string text;
+  for (const profile::Frame& frame : stack) {
+    if (frame.interpreted) text.append(frame.file).append(concat(":", frame.spot, "\n"));
+  }
+  return text;
+}
+
 profile::Stack parse_traceback(std::string_view text) {
   constexpr std::string_view kBeforeFile = "  File \"";
   constexpr std::string_view kBeforeLine = "\", line ";

@@ -12,6 +12,9 @@ bool has_python();
 /// they pin.
 profile::Stack python_lines();
 
+/// Tells the lines of one stack from those of another. Empty if it has none.
+std::string text_of_lines(const profile::Stack& stack);
+
 /// From the text of faulthandler.
 profile::Stack parse_traceback(std::string_view text);
 

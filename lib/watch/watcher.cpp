@@ -1,7 +1,6 @@
 #include "watch/watcher.hpp"
 
 #include "audit/run_verdict.hpp"
-#include "base/text.hpp"
 #include "os/exit.hpp"
 #include "os/stack.hpp"
 #include "pinledger/error.hpp"
@@ -153,7 +152,7 @@ Stack Watcher::caller() {
   // Under Python, only the first few say more than that an interpreter runs.
   addresses.resize((lines.empty() ? 2 : 1) * profile::kMostFrames);
   addresses.resize(os::capture_stack(addresses).size());
-  for (const profile::Frame& line : lines) text += concat(line.file, ":", line.spot, "\n");
+  text = text_of_lines(lines);
   std::unique_lock lock(mutex_);
   if (const auto known = stacks_.find(key); known != stacks_.end()) return known->second;
   lock.unlock();  // the loader's lock comes next, and a constructor may pin under that
