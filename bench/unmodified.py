@@ -77,7 +77,7 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     run = [str(options.build / "bin/pinledger"), "run"]
-    sides = [[], [*run, "--"], [*run, "--pool", "--"]]
+    sides: list[list[str]] = [[], [*run, "--"], [*run, "--pool", "--"]]
     programs = {"staging_loop_cuda": [str(options.build / "bin/staging_loop_cuda")]}
     for name, framework, prepare, work in SCRIPTS:
         if importlib.util.find_spec(framework):

@@ -24,6 +24,8 @@ endif()
 
 install(TARGETS pinledger_command)
 install(TARGETS pinledger_preload pinledger_hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/pinledger DESTINATION ${CMAKE_INSTALL_LIBDIR}
+        PATTERN __pycache__ EXCLUDE)
 if(TARGET pinledger_watch)
   install(TARGETS pinledger_watch LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()

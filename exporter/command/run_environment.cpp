@@ -51,6 +51,14 @@ void preload_from(const std::string& folder) {
   set_variable("ASAN_OPTIONS", joined("verify_asan_link_order=0", variable("ASAN_OPTIONS")));
 }
 
+/// Has each Python install the adapters of PyTorch and CuPy, unless the user has said otherwise.
+void install_adapters_from(const std::string& folder) {
+  constexpr const char* kSwitch = "PINLEDGER_AUTOINSTALL";
+  if (variable(kSwitch) == "0") return;
+  if (variable(kSwitch).empty()) set_variable(kSwitch, "1");
+  set_variable("PYTHONPATH", joined(folder, variable("PYTHONPATH")));
+}
+
 }  // namespace
 
 void set_run_environment(bool serves, const std::string& record_folder, const std::string& run_id) {
@@ -58,6 +66,7 @@ void set_run_environment(bool serves, const std::string& record_folder, const st
   if (serves) static_cast<void>(detail::resolve_settings({}, {}));
   const std::filesystem::path folder = find_library_folder();
   preload_from(folder);
+  if (serves) install_adapters_from(folder / "pinledger/python");
   // Nsight has this variable, if it has started us.
   if (variable(kInjectionVariable).empty() && exists(folder / kCuptiLibrary)) {
     set_variable(kInjectionVariable, folder / kCuptiLibrary);

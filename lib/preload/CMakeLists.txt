@@ -13,5 +13,11 @@ add_library(pinledger_hooks MODULE contexts.cpp gpu_pools.cpp hooks.cpp process.
 target_link_libraries(pinledger_hooks PRIVATE pinledger_watching)
 target_link_options(pinledger_hooks PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
 
+# What `pinledger run --pool` puts on PYTHONPATH. It lies beside the libraries.
+foreach(file sitecustomize.py _pinledger_autoinstall.py)
+  configure_file(${PROJECT_SOURCE_DIR}/python/startup/${file}
+                 ${PROJECT_BINARY_DIR}/lib/pinledger/python/${file} COPYONLY)
+endforeach()
+
 add_dependencies(pinledger_preload pinledger_hooks pinledger)
 add_dependencies(pinledger_command pinledger_preload)

@@ -18,10 +18,11 @@ namespace {
 constexpr const char* kPoolLibrary = "libpinledger.so.0";
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define PINLEDGER_POOL_CALLS(X)                                                        \
-  X(drop_in_pool)                                                                      \
-  X(pool_create) X(alloc_aligned) X(free) X(free_after_all_work) X(find_block) X(trim) \
-      X(set_stack_source) X(last_error)
+#define PINLEDGER_POOL_CALLS(X) \
+  X(drop_in_pool)               \
+  X(pool_create)                \
+  X(alloc_aligned)              \
+  X(free) X(free_after_all_work) X(find_block) X(trim) X(set_stack_source) X(last_error)
 #define PINLEDGER_DECLARE_POOL_CALL(name) decltype(pinledger_##name)* name = nullptr;
 #define PINLEDGER_LOAD_POOL_CALL(name)                                                       \
   calls.name = reinterpret_cast<decltype(calls.name)>(::dlsym(library, "pinledger_" #name)); \

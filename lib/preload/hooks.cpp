@@ -125,10 +125,11 @@ class ProcessHooks final : public Hooks {
   }
 
   void note_block(const void* block, std::size_t bytes) override {
+    if (bytes == 0) {
+      return process().note_if_open([&](Watcher& books) { books.forget_block(address_of(block)); });
+    }
     process().note([&](Watcher& books) {
-      if (!books.has_record()) return;
-      if (bytes == 0) return books.forget_block(address_of(block));
-      books.note_adapters_block({address_of(block), bytes});
+      if (books.has_record()) books.note_adapters_block({address_of(block), bytes});
     });
   }
 

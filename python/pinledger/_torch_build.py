@@ -15,7 +15,7 @@ from pathlib import Path
 from . import _native
 from ._errors import Error
 
-_OLDEST_TORCH = (2, 11)
+_OLDEST_TORCH = (2, 8)
 _PACKAGE = Path(__file__).parent
 _SOURCES = _PACKAGE / "torch_adapter"
 
@@ -26,6 +26,15 @@ class Torch:
     commit: str
     folder: Path
     cxx11_abi: bool
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+
+    @property
+    def release_flag(self) -> str:
+        major, minor = self.release
+        return f"-DPINLEDGER_TORCH_RELEASE={100 * major + minor}"
 
     @property
     def libraries(self) -> Path:
@@ -40,7 +49,7 @@ class Torch:
 
 def adapter_for(torch: Torch, *, must_cache: bool = False) -> Path:
     """The library, from the cache if it is there. Processes may race for it."""
-    if tuple(map(int, re.findall(r"\d+", torch.version)[:2])) < _OLDEST_TORCH:
+    if torch.release < _OLDEST_TORCH:
         oldest = ".".join(map(str, _OLDEST_TORCH))
         raise Error(f"pinledger needs PyTorch {oldest} or later, and this is {torch.version}")
     name = f"torch-adapter-{_fingerprint(torch)}.so"
@@ -96,11 +105,13 @@ def _compile(torch: Torch, output: Path) -> Path:
         *compiler,
         *("-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.cxx11_abi)}",
+        torch.release_flag,
         f"-I{_PACKAGE / 'include'}",
         f"-isystem{torch.headers}",
         str(_SOURCES / "host_allocator.cpp"),
         # All three are loaded before the adapter is, so it needs no search path.
         *(f"-L{torch.libraries}", "-lc10", "-ltorch_cpu", str(_PACKAGE / "libpinledger.so.0")),
+        "-ldl",
         f"-o{output}",
     ]
     failure = f"can't build the adapter for PyTorch {torch.version}"

@@ -3,7 +3,7 @@
 import cupy
 from cupy.cuda import PinnedMemoryPointer
 
-from . import _native, _scopes
+from . import _native, _preload, _scopes
 from ._errors import OutOfMemoryError
 from ._native import Block
 
@@ -18,6 +18,11 @@ def install() -> None:
     Raises Error if the pool can't be made.
     """
     _native.make_pool()
+    _install_lazily()
+
+
+def _install_lazily() -> None:
+    """Leaves the pool to the first allocation, so that the program may still configure it."""
     cupy.cuda.set_pinned_memory_allocator(_allocate)
     cupy.get_default_pinned_memory_pool().free_all_blocks()
     _scopes.framework_flushes.add(_drop_staging_blocks)
@@ -25,7 +30,7 @@ def install() -> None:
 
 def _allocate(size: int) -> object:
     try:
-        return PinnedMemoryPointer(Block(size), 0)
+        return PinnedMemoryPointer(_preload.noted(Block(size)), 0)
     except OutOfMemoryError as shortage:
         # CuPy and its users catch this one.
         error = cupy.cuda.runtime.CUDARuntimeError(_CUDA_ERROR_MEMORY_ALLOCATION)

@@ -5,6 +5,7 @@
 
 import ctypes
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -26,6 +27,15 @@ def install() -> None:
 
     Raises Error, and leaves PyTorch as it was, if the adapter or the pool can't be made.
     """
+    _install(before_replacing=_native.make_pool)
+
+
+def _install_lazily() -> None:
+    """Leaves the pool to the first allocation, so that the program may still configure it."""
+    _install(before_replacing=lambda: None)
+
+
+def _install(before_replacing: Callable[[], None]) -> None:
     if torch.version.hip is not None:
         raise Error(f"PyTorch {torch.__version__} is for ROCm, and pinledger is for CUDA")
     with _installing:
@@ -34,7 +44,7 @@ def install() -> None:
             replace_allocator = ctypes.CDLL(str(library)).pinledger_torch_install
         except OSError as error:
             raise Error(f"can't load the adapter for PyTorch: {error}") from error
-        _native.make_pool()
+        before_replacing()
         replace_allocator.restype = ctypes.c_char_p
         if refusal := replace_allocator():
             raise Error(refusal.decode(errors="replace"))

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from harness import BUILD, CUDA_INCLUDE, CUDART, attempt, require, run
@@ -30,6 +31,8 @@ def test_run_finds_its_libraries(prefix):
     command = [prefix / "bin/pinledger", "run", "--pool", BUILD / "bin/unmodified", "dlsym"]
     output = run(*command, "leak", "pool", LD_LIBRARY_PATH=BUILD / "test_driver")
     assert "pool: allocations 1 " in output
+    probe = "import sys; print('_pinledger_autoinstall' in sys.modules)"
+    assert run(*command[:3], sys.executable, "-c", probe).startswith("True\n")
 
 
 def test_the_prometheus_component(prefix, tmp_path):

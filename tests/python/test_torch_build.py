@@ -27,8 +27,8 @@ def compiler(tmp_path, monkeypatch):
 
 
 def test_an_old_pytorch_is_named(torch):
-    with pytest.raises(pinledger.Error, match=re.escape("2.11 or later, and this is 2.9.1")):
-        adapter_for(replace(torch, version="2.9.1"))
+    with pytest.raises(pinledger.Error, match=re.escape("2.8 or later, and this is 2.7.1")):
+        adapter_for(replace(torch, version="2.7.1"))
 
 
 def test_a_missing_compiler_is_named(torch, monkeypatch):

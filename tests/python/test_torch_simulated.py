@@ -3,29 +3,33 @@
 import ctypes
 import inspect
 import os
+import sys
 from ctypes import byref, c_void_p
 from pathlib import Path
 
 import driver
 import pytest
-from harness import KiB, MiB, own_report, require_module, run
+from harness import COMMAND, KiB, MiB, attempt, own_report, require_module, run
 
 import pinledger
 from pinledger._torch_build import Torch
 
 require_module("torch")
-torch = pytest.importorskip("torch", minversion="2.11")
+torch = pytest.importorskip("torch", minversion="2.8")
 pytestmark = pytest.mark.skipif(torch.version.cuda is not None, reason="this PyTorch has CUDA")
+
+FOUND = Torch(str(torch.__version__), "", Path(torch.__file__).parent, cxx11_abi=True)
+since_2_11 = pytest.mark.skipif(FOUND.release < (2, 11), reason="this PyTorch is older than 2.11")
 
 
 @pytest.fixture(scope="module", autouse=True)
 def cuda(tmp_path_factory):
     with pytest.raises(pinledger.Error, match="this build of PyTorch has no CUDA"):
         pinledger.torch.install()
-    found = Torch("", "", Path(torch.__file__).parent, cxx11_abi=True)
     library = tmp_path_factory.mktemp("simulated") / "cuda.so"
     source = Path(__file__).with_name("simulated_cuda.cpp")
-    flags = ["-std=c++20", "-shared", "-fPIC", f"-isystem{found.headers}", f"-L{found.libraries}"]
+    flags = ["-std=c++20", "-shared", "-fPIC", f"-isystem{FOUND.headers}", f"-L{FOUND.libraries}"]
+    flags += [FOUND.release_flag, "-Wl,-soname,libc10_cuda.so"]
     run("c++", source, *flags, "-lc10", "-ltorch_cpu", "-o", library)
     simulated = ctypes.CDLL(str(library))
     simulated.simulate_cuda()
@@ -73,6 +77,7 @@ def test_a_block_waits_for_a_copy_from_its_middle(cuda, source):
     assert pinledger.stats().pending_bytes == 0
 
 
+@since_2_11
 def test_use_takes_a_stream_of_torch_accelerator():
     stream, block, cuda_type = driver.Stream(), pinledger.Block(64 * KiB), 1
     with stream.busy():
@@ -88,6 +93,7 @@ def test_earlier_tensors_stay_with_the_earlier_allocator(cuda):
     assert cuda.copies_recorded_by_stock() == before + 1
 
 
+@since_2_11
 def test_a_graph_holds_what_was_allocated_in_its_capture(cuda):
     stream, graph = driver.Stream(), c_void_p()
     cuda.begin_capture(stream.handle)
@@ -112,6 +118,16 @@ def test_the_statistics_follow_blocks_and_slabs(cuda):
     assert read_stats(cuda) == ([0, size, size, size], [base, base + size, size, size])
     cuda.reset_stats()
     assert read_stats(cuda) == ([0, 0, 0, 0], [base, base, 0, 0])
+
+
+@pytest.mark.skipif(FOUND.release < (2, 14), reason="this PyTorch has no host snapshots")
+def test_a_snapshot_has_the_tensors_since_the_history_began(cuda):
+    earlier = pinned(7)
+    cuda.record_history()
+    later = [pinned(1000), pinned(20)]
+    assert cuda.bytes_in_snapshot() == 1020
+    del earlier, later[0]
+    assert cuda.bytes_in_snapshot() == 20
 
 
 def test_a_reservation_survives_the_emptying_of_the_cache(cuda):
@@ -170,3 +186,33 @@ def test_a_leak_is_traced_though_pytorch_has_released_the_gil():
     pinledger.publish()
     assert f"test_torch_simulated.py:{line}" in own_report()
     del kept
+
+
+# The script must come to a PyTorch that has CUDA by the time that its import returns.
+UNMODIFIED = """import ctypes, sys, time, _pinledger_autoinstall
+def give_cuda(name):
+    ctypes.CDLL(sys.argv[1]).simulate_cuda()
+    sys.modules[name].version.cuda = "simulated"
+sys.meta_path.insert(1, _pinledger_autoinstall.AfterImport(["torch"], give_cuda))
+
+import torch, pinledger
+pinledger.configure(name="configured")
+kept = [torch.empty(1, pin_memory=True)]
+for _ in range(120):
+    kept.append(torch.empty(1000, dtype=torch.uint8, pin_memory=True))
+    torch.empty(1000, pin_memory=True)
+    until = time.process_time() + 0.002
+    while time.process_time() < until:
+        pass
+print("live", pinledger.stats().live_bytes)
+"""
+
+
+def test_under_run_it_installs_itself_and_a_pile_is_named(cuda):
+    flags = ["--pool", "--error-exitcode=9"]
+    result = attempt(COMMAND, "run", *flags, sys.executable, "-c", UNMODIFIED, cuda._name)
+    assert result.returncode == 9, result.stdout
+    assert "live 120004\n" in result.stdout
+    assert "in 120 blocks from\n      <module> at <string>:11\n" in result.stdout
+    assert "<string>:12" not in result.stdout
+    assert "1 problem found" in result.stdout

@@ -9,11 +9,13 @@
 
 #include <pinledger/pinledger.h>
 
+#include "releases.hpp"
+
 namespace pinledger::torch {
 
 /// torch.cuda.host_memory_stats(), from the pool's books, so that a call has nothing more to count.
-/// "Active" is the pool's live blocks, and "allocated" is its slabs with what the previous
-/// allocator still holds. Thread-safe.
+/// It gives the pool's live blocks, and its slabs with what the previous allocator still holds.
+/// Thread-safe.
 class HostStats {
  public:
   at::HostStats read(const pinledger_stats& books, at::HostStats previous) {
@@ -22,15 +24,14 @@ class HostStats {
     if (reset_in_ != ::getpid()) at_reset_ = {};  // a forked child's own pool counts from zero
     // Its own figures for active blocks drift, so they are left out.
     at::HostStats stats = std::move(previous);
-    stats.active_requests = stats.active_bytes = {};
-    add(stats.active_requests, now.active_requests, at_reset_.active_requests);
-    add(stats.active_bytes, now.active_bytes, at_reset_.active_bytes);
-    add(stats.allocations, now.allocations, at_reset_.allocations);
-    add(stats.allocated_bytes, now.allocated_bytes, at_reset_.allocated_bytes);
+    stats.*kNames.blocks = stats.*kNames.block_bytes = {};
+    for (const auto member : {kNames.blocks, kNames.block_bytes, kNames.slabs, kNames.slab_bytes}) {
+      add(stats.*member, now.*member, at_reset_.*member);
+    }
     add(stats.host_alloc_time, now.host_alloc_time, at_reset_.host_alloc_time);
     add(stats.host_free_time, now.host_free_time, at_reset_.host_free_time);
-    stats.num_host_alloc = stats.allocations.allocated;
-    stats.num_host_free = stats.allocations.freed;
+    stats.num_host_alloc = (stats.*kNames.slabs).allocated;
+    stats.num_host_free = (stats.*kNames.slabs).freed;
     return stats;
   }
 
@@ -46,6 +47,8 @@ class HostStats {
   }
 
  private:
+  static constexpr auto kNames = stat_names();
+
   static at::Stat stat(std::uint64_t current, std::uint64_t peak, std::uint64_t added) {
     return {.current = static_cast<std::int64_t>(current),
             .peak = static_cast<std::int64_t>(peak),
@@ -78,10 +81,11 @@ class HostStats {
     most_blocks_seen_ = std::max(most_blocks_seen_, books.live_blocks);
     most_slabs_seen_ = std::max(most_slabs_seen_, books.slabs);
     at::HostStats stats;
-    stats.active_requests = stat(books.live_blocks, most_blocks_seen_, books.allocations);
-    stats.active_bytes = stat(books.live_bytes, books.peak_live_bytes, books.total_allocated_bytes);
-    stats.allocations = stat(books.slabs, most_slabs_seen_, books.pins);
-    stats.allocated_bytes =
+    stats.*kNames.blocks = stat(books.live_blocks, most_blocks_seen_, books.allocations);
+    stats.*kNames.block_bytes =
+        stat(books.live_bytes, books.peak_live_bytes, books.total_allocated_bytes);
+    stats.*kNames.slabs = stat(books.slabs, most_slabs_seen_, books.pins);
+    stats.*kNames.slab_bytes =
         stat(books.reserved_bytes, books.peak_reserved_bytes, books.total_pinned_bytes);
     stats.host_alloc_time = duration(books.pins, books.pin_nanoseconds);
     stats.host_free_time = duration(books.unpins, books.unpin_nanoseconds);
