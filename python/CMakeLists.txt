@@ -17,6 +17,7 @@ if(SKBUILD)
   install(PROGRAMS $<TARGET_FILE:pinledger> DESTINATION pinledger
           RENAME $<TARGET_SONAME_FILE_NAME:pinledger>)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION pinledger)
+  install(FILES startup/pinledger.pth startup/_pinledger_autoinstall.py DESTINATION .)
 else()
   file(MAKE_DIRECTORY ${package})
   file(GLOB parts CONFIGURE_DEPENDS pinledger/*.py pinledger/torch_adapter)

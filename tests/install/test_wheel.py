@@ -66,6 +66,19 @@ def test_the_wheel_works_and_is_typed_and_licensed(wheel, site):
     assert live_bytes_in_metrics(sys.executable, "-c", USER, PYTHONPATH=site) == 12345
 
 
+def test_one_variable_installs_the_adapters(site):
+    require_module("cupy")
+    source = f"""
+        import site
+        site.addsitedir({str(site)!r})
+        import cupy, sys
+        print("pinledger.cupy" in sys.modules)
+    """
+    variables = {"CONDA_PREFIX": sys.prefix}
+    assert run_python(source, PINLEDGER_AUTOINSTALL=1, **variables) == "True\n"
+    assert run_python(source, **variables) == "False\n"
+
+
 def test_the_wheel_can_build_the_pytorch_adapter(site, tmp_path):
     require_module("torch")
     variables = {"PYTHONPATH": site, "PINLEDGER_CACHE_DIR": tmp_path}
