@@ -7,6 +7,10 @@
 #include "os/system.hpp"
 #include "pinledger/error.hpp"
 
+/// Null unless libpinledger_preload.so is there. A pin that it served from a pool would wait for
+/// the turn that its own thread has.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void pinledger_preload_step_aside(bool aside);
+
 namespace pinledger::driver {
 namespace {
 
@@ -56,13 +60,17 @@ DriverTurn::DriverTurn(const Api& calls, Blocking blocking)
     throw Error(PINLEDGER_WOULD_WAIT, "another thread is pinning or unpinning");
   }
   let_other_threads_run();
+  if (pinledger_preload_step_aside != nullptr) pinledger_preload_step_aside(true);
 }
 
 void let_other_threads_run() {
   std::this_thread::sleep_until(process_local<Turns>().last_ended.load() + kPauseBetweenTurns);
 }
 
-DriverTurn::~DriverTurn() { process_local<Turns>().last_ended = os::Clock::now(); }
+DriverTurn::~DriverTurn() {
+  if (pinledger_preload_step_aside != nullptr) pinledger_preload_step_aside(false);
+  process_local<Turns>().last_ended = os::Clock::now();
+}
 
 PinScope::PinScope(ContextRef owner, Blocking blocking)
     // Checked before the turn too: a host callback must not wait for an unpin that waits for it.

@@ -46,6 +46,10 @@ Row& row_of(Entry entry) { return rows[static_cast<std::size_t>(entry)]; }
 /// The call that this thread is passing on.
 [[gnu::tls_model("initial-exec")]] constinit thread_local const Row* passing_on = nullptr;
 
+/// A pool is pinning on this thread. It looks the driver up without us, but another preloaded
+/// library can lead its calls here all the same.
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool stands_aside = false;
+
 /// Another preloaded library may look up the driver's call to pass it on, and so get ours.
 bool has_come_back(const Row& row) {
   return passing_on != nullptr && std::strcmp(passing_on->hook, row.hook) == 0;
@@ -76,7 +80,8 @@ template <Entry entry, Route route, auto hook, class... Arguments>
 Result enter(Arguments... arguments) {
   const Next<Arguments...> next = pass_on<entry, route, Arguments...>;
   Row& row = row_of(entry);
-  Hooks* const found = has_come_back(row) || target_of(row, route) == nullptr ? nullptr : hooks();
+  const bool is_hooked = !stands_aside && !has_come_back(row) && target_of(row, route) != nullptr;
+  Hooks* const found = is_hooked ? hooks() : nullptr;
   return found != nullptr ? (found->*hook)(next, arguments...) : next(arguments...);
 }
 
@@ -197,6 +202,11 @@ PINLEDGER_EXPORT bool pinledger_preload_watches() {
   Hooks* const found = claim_unless_reached() ? nullptr : hooks();
   if (found != nullptr) found->start();
   return found != nullptr;
+}
+
+/// For a pool's turn at the driver.
+PINLEDGER_EXPORT void pinledger_preload_step_aside(bool aside) {
+  pinledger::preload::stands_aside = aside;
 }
 
 /// For the adapters of PyTorch and CuPy: Hooks::note_block.

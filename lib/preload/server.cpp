@@ -6,7 +6,8 @@
 namespace pinledger::preload {
 namespace {
 
-/// Another preloaded library can lead a pool's own pin back to us.
+/// A pressure callback may allocate. So may the first release's pools, which don't tell the preload
+/// to step aside.
 thread_local bool is_in_pool = false;
 
 }  // namespace

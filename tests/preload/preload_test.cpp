@@ -197,11 +197,15 @@ TEST_F(Preload, CuptiWatchesWhatGoesRoundThePreloadAndNoCallCountsTwice) {
 }
 
 TEST_F(SimulatedPreload, AProgramThatLinksPinledgerKeepsItsOwnPools) {
-  const Child::Ending ending =
-      run(under_run({"--pool"}, {built("bin/careless"), "careful", "pool", "leak"}));
-  EXPECT_THAT(ending.output, AllOf(HasSubstr("1 KiB in tag 'untagged' of pool 'default'"),
-                                   HasSubstr("128 MiB in tag 'untagged' of pool 'drop-in'"),
-                                   HasSubstr("2 problems found")));
+  // The other library leads the pools' own pins to our hooks.
+  for (const std::string& other : {std::string(), built("lib/libtest_neighbour.so")}) {
+    const Child::Ending ending =
+        run(under_run({"--pool"}, {built("bin/careless"), "careful", "pool", "leak"}),
+            {"LD_PRELOAD=" + other});
+    EXPECT_THAT(ending.output, AllOf(HasSubstr("1 KiB in tag 'untagged' of pool 'default'"),
+                                     HasSubstr("128 MiB in tag 'untagged' of pool 'drop-in'"),
+                                     HasSubstr("2 problems found")));
+  }
 }
 
 TEST_F(SimulatedPreload, LivesWithAnotherLibraryThatHooksTheDriver) {
