@@ -56,7 +56,7 @@ Keeper keeper_of(const profile::Stack& stack) {
     return !frame.interpreted && !is_in(frame, kGoBetweens);
   });
   const bool has_lines = !stack.empty() && stack.front().interpreted;
-  // A pool keeps few frames of code under Python's lines.
+  // A pool that takes samples keeps few frames of code under Python's lines.
   if (code == stack.end()) return has_lines ? Keeper::framework : Keeper::program;
   // Numba calls the driver from Python.
   const profile::Frame& caller = has_lines && is_interpreter(*code) ? stack.front() : *code;

@@ -4,6 +4,7 @@
 
 #include <pinledger/error.hpp>
 
+#include "base/made_once.hpp"
 #include "base/text.hpp"
 #include "os/fork.hpp"
 #include "os/memory.hpp"
@@ -62,13 +63,7 @@ class Library {
 };
 
 /// A forked child keeps its parent's, since it can't count on the dynamic loader's locks.
-const Library& library() {
-  static constinit std::atomic<const Library*> loaded{nullptr};
-  const Library* known = loaded.load(std::memory_order_acquire);
-  if (known != nullptr) return *known;
-  auto fresh = std::make_unique<const Library>();
-  return loaded.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
-}
+const Library& library() { return made_once<Library>(); }
 
 }  // namespace
 

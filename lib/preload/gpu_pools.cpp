@@ -8,6 +8,7 @@
 
 #include "base/cleanup.hpp"
 #include "base/log.hpp"
+#include "base/made_once.hpp"
 #include "base/text.hpp"
 #include "driver/driver.hpp"
 #include "watch/python.hpp"
@@ -77,14 +78,11 @@ PoolCalls load_pool_calls() {
   return calls;
 }
 
-/// Not a guarded static, whose lock would come before the loader's.
-const PoolCalls& pool_calls() {
-  static constinit std::atomic<const PoolCalls*> loaded{nullptr};
-  const PoolCalls* known = loaded.load(std::memory_order_acquire);
-  if (known != nullptr) return *known;
-  auto fresh = std::make_unique<const PoolCalls>(load_pool_calls());
-  return loaded.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
-}
+struct PoolLibrary {
+  PoolCalls calls = load_pool_calls();
+};
+
+const PoolCalls& pool_calls() { return made_once<PoolLibrary>().calls; }
 
 /// A CUresult has no room for the cause.
 int logged(int status) {

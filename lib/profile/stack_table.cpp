@@ -27,12 +27,14 @@ std::string_view text_of(const char* text) { return text != nullptr ? text : "";
 /// The calling thread's stack, before any memory is spent on it.
 class Caller {
  public:
-  Caller() {
+  explicit Caller(bool is_exact) {
     lines_ = read_stack_source(line_room_);
     // Unwinding is most of a sample's cost, and below an interpreter it finds only the interpreter.
+    // But `pinledger run`, which keeps every stack, must see which library has called CUDA.
     constexpr std::size_t kFramesUnderLines = 8;
     code_ = os::capture_stack(
-        std::span(code_room_).first(lines_.empty() ? code_room_.size() : kFramesUnderLines));
+        std::span(code_room_)
+            .first(lines_.empty() || is_exact ? code_room_.size() : kFramesUnderLines));
   }
 
   [[nodiscard]] std::uint64_t hash() const {
@@ -93,7 +95,7 @@ std::atomic<std::uint64_t>& StackTable::cell_for(std::uint64_t hash) const noexc
 }
 
 std::uint32_t StackTable::intern_caller(std::uint64_t interval) noexcept try {
-  const Caller caller;
+  const Caller caller(interval == 1);
   const std::uint64_t stack_hash = caller.hash();
   const std::uint64_t hash = round_down(mixed(stack_hash, interval), kMostOrigins);
   // Another thread may fill the empty cell between its finding and its reading.

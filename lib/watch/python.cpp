@@ -8,6 +8,7 @@
 
 #include <pinledger/pinledger.h>
 
+#include "base/made_once.hpp"
 #include "base/text.hpp"
 #include "os/file.hpp"
 
@@ -33,14 +34,7 @@ struct Interpreter {
   }
 };
 
-/// Not a guarded static, whose lock would come before the loader's.
-const Interpreter& interpreter() {
-  static constinit std::atomic<const Interpreter*> found{nullptr};
-  const Interpreter* known = found.load(std::memory_order_acquire);
-  if (known != nullptr) return *known;
-  auto fresh = std::make_unique<const Interpreter>();
-  return found.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
-}
+const Interpreter& interpreter() { return made_once<Interpreter>(); }
 
 /// The Python package reads frames with no system call. Empty unless it has been imported.
 profile::Stack lines_from_package() {

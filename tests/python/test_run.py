@@ -122,3 +122,13 @@ def test_a_pools_stacks_have_the_lines_too(framework, tmp_path, request):
     run(sys.executable, script, framework, PYTHONPATH=request.path.parent, **variables)
     line = PRELUDE.count("\n") + 1
     assert f"serve.py:{line}\n" in run(COMMAND, "report", "--from", tmp_path)
+
+
+def test_the_scripts_own_allocation_is_not_taken_for_a_cache(gate):
+    result, place = gate("""
+        block = ctypes.c_void_p()
+        driver.call("cuMemHostAlloc", ctypes.byref(block), ctypes.c_size_t(4096), 3)  # here
+    """)
+    assert result.returncode == 9, result.stdout
+    assert "never freed 4 KiB" in result.stdout
+    assert place in result.stdout
