@@ -202,6 +202,10 @@ PINLEDGER_API int pinledger_set_stack_source(size_t (*source)(pinledger_frame* f
                                                               void* user),
                                              void* user);
 
+/* Calls that source on this thread, and returns how many frames it gave. 0 if there is none. Their
+ * text lasts until the thread next allocates or calls this. */
+PINLEDGER_API size_t pinledger_read_stack_source(pinledger_frame* frames, size_t most);
+
 /* For a block that one thread allocates and hands to another, such as a batch from a data loader.
  * Reports then name the calling thread's stack in place of the one that allocated it, after
  * `producer`, which says where the block came from. The block must stay live until this returns.

@@ -196,6 +196,10 @@ int pinledger_set_stack_source(size_t (*source)(pinledger_frame*, size_t, void*)
   return guarded([&] { pinledger::profile::set_stack_source({source, user}); });
 }
 
+size_t pinledger_read_stack_source(pinledger_frame* frames, size_t most) {
+  return frames != nullptr ? pinledger::profile::read_stack_source({frames, most}).size() : 0;
+}
+
 int pinledger_note_receiver(pinledger_pool* pool, void* block, const pinledger_frame* producer) {
   return guarded([&] { core_of(pool).note_receiver(block, required(producer, "producer")); });
 }

@@ -4,8 +4,10 @@
 
 #include <pinledger/error.hpp>
 
+#include "base/made_once.hpp"
 #include "base/text.hpp"
 #include "os/fork.hpp"
+#include "os/memory.hpp"
 
 namespace pinledger::driver {
 namespace {
@@ -61,13 +63,7 @@ class Library {
 };
 
 /// A forked child keeps its parent's, since it can't count on the dynamic loader's locks.
-const Library& library() {
-  static constinit std::atomic<const Library*> loaded{nullptr};
-  const Library* known = loaded.load(std::memory_order_acquire);
-  if (known != nullptr) return *known;
-  auto fresh = std::make_unique<const Library>();
-  return loaded.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
-}
+const Library& library() { return made_once<Library>(); }
 
 }  // namespace
 
@@ -95,6 +91,10 @@ int initialize() {
   throw Error(PINLEDGER_NO_DRIVER,
               concat("no GPU can be used: ",
                      describe(result == kSuccess ? kNoDevice : result, "cuInit"), kAdvice));
+}
+
+std::size_t alignment_for(std::size_t bytes) {
+  return bytes >= os::page_size() ? os::page_size() : 512;
 }
 
 std::string describe(Result result, std::string_view call) {

@@ -26,18 +26,17 @@ std::string_view text_of(const char* text) { return text != nullptr ? text : "";
 /// The calling thread's stack, before any memory is spent on it.
 class Caller {
  public:
-  explicit Caller(const pinledger_frame* producer) : has_producer_(producer != nullptr) {
+  Caller(const pinledger_frame* producer, bool is_exact) : has_producer_(producer != nullptr) {
     std::size_t count = 0;
     if (has_producer_) line_room_[count++] = *producer;
-    if (const StackSource* source = stack_source.load(std::memory_order_acquire)) {
-      const std::span room = std::span(line_room_).subspan(count);
-      count += std::min(source->read(room.data(), room.size(), source->user), room.size());
-    }
+    count += read_stack_source(std::span(line_room_).subspan(count)).size();
     lines_ = {line_room_.data(), count};
     // Unwinding is most of a sample's cost, and below an interpreter it finds only the interpreter.
+    // But `pinledger run`, which keeps every stack, must see which library has called CUDA.
     constexpr std::size_t kFramesUnderLines = 8;
     code_ = os::capture_stack(
-        std::span(code_room_).first(lines_.empty() ? code_room_.size() : kFramesUnderLines));
+        std::span(code_room_)
+            .first(lines_.empty() || is_exact ? code_room_.size() : kFramesUnderLines));
   }
 
   [[nodiscard]] std::uint64_t hash() const {
@@ -81,6 +80,12 @@ void set_stack_source(StackSource source) {
   stack_source = &kept->source;
 }
 
+std::span<pinledger_frame> read_stack_source(std::span<pinledger_frame> room) {
+  const StackSource* source = stack_source.load(std::memory_order_acquire);
+  if (source == nullptr) return {};
+  return room.first(std::min(source->read(room.data(), room.size(), source->user), room.size()));
+}
+
 std::optional<std::uint32_t> StackTable::find_or_add(Key key,
                                                      std::shared_ptr<const Stack> described) {
   const auto like = numbers_.lower_bound({key.first, 0});
@@ -108,7 +113,7 @@ std::optional<std::uint32_t> StackTable::find_or_add(Key key,
 
 std::uint32_t StackTable::intern_caller(std::uint64_t interval,
                                         const pinledger_frame* producer) noexcept try {
-  const Caller caller(producer);
+  const Caller caller(producer, interval == 1);
   const Key key{caller.hash(), interval};
   std::unique_lock lock(mutex_);
   if (const auto number = find_or_add(key, nullptr)) [[likely]]

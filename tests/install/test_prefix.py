@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 from harness import BUILD, CUDA_INCLUDE, CUDART, attempt, require, run
@@ -24,6 +25,14 @@ def test_find_package(prefix, tmp_path, source, languages):
     lines, option = documented("cmake", "pinledger 0.1"), f"-DCMAKE_PREFIX_PATH={prefix}"
     app = build_project(tmp_path, HERE / source, lines, option, languages=languages)
     assert live_bytes_in_metrics(app, command=prefix / "bin/pinledger") == 12345
+
+
+def test_run_finds_its_libraries(prefix):
+    command = [prefix / "bin/pinledger", "run", "--pool", BUILD / "bin/unmodified", "dlsym"]
+    output = run(*command, "leak", "pool", LD_LIBRARY_PATH=BUILD / "test_driver")
+    assert "pool: allocations 1 " in output
+    probe = "import sys; print('_pinledger_autoinstall' in sys.modules)"
+    assert run(*command[:3], sys.executable, "-c", probe).startswith("True\n")
 
 
 def test_the_prometheus_component(prefix, tmp_path):

@@ -9,19 +9,15 @@ from harness import run
 
 from pinledger._torch_build import Torch
 
+FOUND = Torch(str(torch.__version__), "", Path(torch.__file__).parent, cxx11_abi=True)
+
 
 def simulate_cuda():
     library = Path(os.environ["PINLEDGER_CACHE_DIR"], "simulated_cuda.so")
     if not library.exists():
-        found = Torch("", "", Path(torch.__file__).parent, cxx11_abi=True)
         source = Path(__file__).with_name("simulated_cuda.cpp")
-        flags = [
-            "-std=c++20",
-            "-shared",
-            "-fPIC",
-            f"-isystem{found.headers}",
-            f"-L{found.libraries}",
-        ]
+        flags = ["-std=c++20", "-shared", "-fPIC", f"-isystem{FOUND.headers}"]
+        flags += [f"-L{FOUND.libraries}", FOUND.release_flag, "-Wl,-soname,libc10_cuda.so"]
         run("c++", source, *flags, "-lc10", "-ltorch_cpu", "-o", library)
     simulated = ctypes.CDLL(str(library))
     simulated.simulate_cuda()

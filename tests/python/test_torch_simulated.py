@@ -4,25 +4,30 @@ import ctypes
 import importlib
 import inspect
 import os
+import sys
 from ctypes import byref, c_void_p
 
 import driver
 import pytest
 import training_checks
-from harness import KiB, MiB, own_report, require_module
+from harness import COMMAND, KiB, MiB, attempt, own_report, require_module
 
 import pinledger
 
 require_module("torch")
-torch = pytest.importorskip("torch", minversion="2.11")
+torch = pytest.importorskip("torch", minversion="2.8")
 pytestmark = pytest.mark.skipif(torch.version.cuda is not None, reason="this PyTorch has CUDA")
+
+simulated_torch = importlib.import_module("simulated_torch")  # it needs PyTorch
+RELEASE = simulated_torch.FOUND.release
+since_2_11 = pytest.mark.skipif(RELEASE < (2, 11), reason="this PyTorch is older than 2.11")
 
 
 @pytest.fixture(scope="module", autouse=True)
 def cuda():
     with pytest.raises(pinledger.Error, match="this build of PyTorch has no CUDA"):
         pinledger.torch.install()
-    simulated = importlib.import_module("simulated_torch").simulate_cuda()
+    simulated = simulated_torch.simulate_cuda()
     simulated.earlier_tensor = pinned(100)
     pinledger.torch.install()
     pinledger.torch.install()
@@ -67,6 +72,7 @@ def test_a_block_waits_for_a_copy_from_its_middle(cuda, source):
     assert pinledger.stats().pending_bytes == 0
 
 
+@since_2_11
 def test_use_takes_a_stream_of_torch_accelerator():
     stream, block, cuda_type = driver.Stream(), pinledger.Block(64 * KiB), 1
     with stream.busy():
@@ -82,6 +88,7 @@ def test_earlier_tensors_stay_with_the_earlier_allocator(cuda):
     assert cuda.copies_recorded_by_stock() == before + 1
 
 
+@since_2_11
 def test_a_graph_holds_what_was_allocated_in_its_capture(cuda):
     stream, graph = driver.Stream(), c_void_p()
     cuda.begin_capture(stream.handle)
@@ -106,6 +113,16 @@ def test_the_statistics_follow_blocks_and_slabs(cuda):
     assert read_stats(cuda) == ([0, size, size, size], [base, base + size, size, size])
     cuda.reset_stats()
     assert read_stats(cuda) == ([0, 0, 0, 0], [base, base, 0, 0])
+
+
+@pytest.mark.skipif(RELEASE < (2, 14), reason="this PyTorch has no host snapshots")
+def test_a_snapshot_has_the_tensors_since_the_history_began(cuda):
+    earlier = pinned(7)
+    cuda.record_history()
+    later = [pinned(1000), pinned(20)]
+    assert cuda.bytes_in_snapshot() == 1020
+    del earlier, later[0]
+    assert cuda.bytes_in_snapshot() == 20
 
 
 def test_a_reservation_survives_the_emptying_of_the_cache(cuda):
@@ -172,3 +189,33 @@ def test_a_healthy_training_job_is_never_accused(tmp_path):
 
 def test_a_loop_that_keeps_one_batch_in_fifty_is_named_with_its_loader(tmp_path):
     training_checks.check_leaking_job("cpu", tmp_path)
+
+
+# The script must come to a PyTorch that has CUDA by the time that its import returns.
+UNMODIFIED = """import ctypes, sys, time, _pinledger_autoinstall
+def give_cuda(name):
+    ctypes.CDLL(sys.argv[1]).simulate_cuda()
+    sys.modules[name].version.cuda = "simulated"
+sys.meta_path.insert(1, _pinledger_autoinstall.AfterImport(["torch"], give_cuda))
+
+import torch, pinledger
+pinledger.configure(name="configured")
+kept = [torch.empty(1, pin_memory=True)]
+for _ in range(120):
+    kept.append(torch.empty(1000, dtype=torch.uint8, pin_memory=True))
+    torch.empty(1000, pin_memory=True)
+    until = time.process_time() + 0.002
+    while time.process_time() < until:
+        pass
+print("live", pinledger.stats().live_bytes)
+"""
+
+
+def test_under_run_it_installs_itself_and_a_pile_is_named(cuda):
+    flags = ["--pool", "--error-exitcode=9"]
+    result = attempt(COMMAND, "run", *flags, sys.executable, "-c", UNMODIFIED, cuda._name)
+    assert result.returncode == 9, result.stdout
+    assert "live 120004\n" in result.stdout
+    assert "in 120 blocks from\n      <module> at <string>:11\n" in result.stdout
+    assert "<string>:12" not in result.stdout
+    assert "1 problem found" in result.stdout
