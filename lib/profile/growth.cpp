@@ -109,9 +109,11 @@ std::optional<Growth> measure(const GrowthSearch& search, std::span<const Layer>
     return std::nullopt;
   }
   // What came at the very start counts only if it is like the rest, and so no load at start-up.
+  const Layer& first = stretch.front();
+  const double rest = bytes_between(stretch, first.last, until);
+  const bool first_counts = static_cast<double>(first.bytes) <= 4 * rest / (rhythm.generations - 1);
+  if (!first_counts && first.last > began) return std::nullopt;  // it has merged with what followed
   const double grown = bytes_between(stretch, began, until);
-  const double first = bytes_between(stretch, began - Millis(1), began);
-  const bool first_counts = first <= 4 * grown / (rhythm.generations - 1);
   const Millis even_pause = length / (rhythm.generations - 1);
   // From the end of a layer, so that steps which are far apart give their true pace.
   const Millis middle =
@@ -121,12 +123,14 @@ std::optional<Growth> measure(const GrowthSearch& search, std::span<const Layer>
       .began = began,
       .until = until,
       .margin = margin,
-      .bytes = static_cast<std::uint64_t>(grown + (first_counts ? first : 0)),
+      .bytes = static_cast<std::uint64_t>(rest) + (first_counts ? first.bytes : 0),
       .bytes_per_second = bytes_between(stretch, lately, until) / in_seconds(until - lately),
       .generations = rhythm.generations,
       .is_regular = rhythm.longest_pause <= 5 * even_pause / 4 + search.resolution,
       .is_doubtful = is_doubtful,
-      .is_fading = bytes_between(search.layers, began - length, began - length / 2) > grown / 4};
+      .is_fading = bytes_between(search.layers, began - length, began - length / 2) > grown / 4,
+      .is_slowing = bytes_between(stretch, began + length / 2, until) < grown * 3 / 8,
+      .includes_start = first_counts};
 }
 
 }  // namespace

@@ -22,7 +22,9 @@ struct Growth {
   bool is_regular = false;      ///< they came at even intervals
   /// Blocks get freed that are as old as its layers, as in a cache or a queue that is warming up.
   bool is_doubtful = false;
-  bool is_fading = false;  ///< it is only the tail of an earlier, faster growth
+  bool is_fading = false;       ///< it is only the tail of an earlier, faster growth
+  bool is_slowing = false;      ///< its second half is much smaller than its first
+  bool includes_start = false;  ///< `bytes` has the layer that came at `began`
 
   [[nodiscard]] Millis duration() const { return until - began + margin; }
 };

@@ -4,6 +4,21 @@
 
 namespace pinledger::profile {
 
+Millis Pile::longest_life_at(Millis time) const {
+  if (life_records_.empty()) return {};
+  const auto later = std::ranges::upper_bound(life_records_, time, {}, &LifeRecord::when);
+  return (later == life_records_.begin() ? later : later - 1)->life;
+}
+
+void Pile::note_life(Millis life, Millis now) {
+  if (life > 2 * longest_life_) life_records_.clear();
+  if (life_records_.empty() || life > 9 * life_records_.back().life / 8) {
+    life_records_.push_back({now, life});
+  }
+  longest_life_ = std::max(longest_life_, life);
+  if (2 * life > longest_life_) last_old_death_ = now;
+}
+
 void Pile::note_deaths(std::span<const Layer> survivors, Millis now) {
   auto before = survivors_.begin();
   for (const Layer& layer : survivors) {
@@ -16,7 +31,7 @@ void Pile::note_deaths(std::span<const Layer> survivors, Millis now) {
     before = oldest;
     break;
   }
-  if (before != survivors_.end()) longest_life_ = std::max(longest_life_, now - before->first);
+  if (before != survivors_.end()) note_life(now - before->first, now);
 }
 
 void Pile::raise_floor(std::uint64_t bytes, Millis now) {
@@ -31,7 +46,7 @@ void Pile::raise_floor(std::uint64_t bytes, Millis now) {
     }
   }
   floor_.resize(kept);
-  floor_.push_back({now, now, bytes});
+  floor_.push_back({.first = now, .last = now, .bytes = bytes, .mean_age = mean_age_});
 }
 
 void Pile::lower_floor(std::uint64_t bytes, Millis now) {
@@ -57,15 +72,19 @@ void Pile::lower_floor(std::uint64_t bytes, Millis now) {
 void Pile::observe(std::vector<Layer> survivors, Millis now) {
   std::uint64_t bytes = 0;
   std::uint64_t blocks = 0;
+  Millis ages{};
   for (const Layer& layer : survivors) {
+    ages += static_cast<Millis::rep>(layer.blocks) * (now - (layer.first + layer.last) / 2);
     bytes += layer.bytes;
     blocks += layer.blocks;
   }
   // These may throw, so they come before any change.
   if (floor_.size() == floor_.capacity()) floor_.reserve(2 * floor_.size() + 1);
   falls_.reserve(falls_.size() + 1);
+  life_records_.reserve(life_records_.size() + 1);
 
   note_deaths(survivors, now);
+  mean_age_ = ages / std::max(static_cast<Millis::rep>(blocks), Millis::rep{1});
   if (bytes > bytes_) raise_floor(bytes - bytes_, now);
   if (bytes < bytes_) lower_floor(bytes_ - bytes, now);
   survivors_ = std::move(survivors);

@@ -13,6 +13,7 @@ struct Layer {
   Millis last{};
   std::uint64_t bytes = 0;
   std::uint64_t blocks = 0;  ///< only in Pile::survivors(), where samples count once each
+  Millis mean_age{};         ///< only in Pile::floor(): that of the site's blocks at `first`
 };
 
 /// What has been seen of one site's live memory, look after look. It keeps two views of it.
@@ -32,8 +33,14 @@ class Pile {
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
   [[nodiscard]] std::uint64_t blocks() const { return blocks_; }
 
+  [[nodiscard]] Millis mean_age() const { return mean_age_; }
   /// The greatest age at which a block was freed. 0 if no block that a look saw has been.
   [[nodiscard]] Millis longest_life() const { return longest_life_; }
+  /// What longest_life() was at that time, to within an eighth. A life that more than doubles the
+  /// longest shows another kind of block and no trend, so nothing before it is remembered.
+  [[nodiscard]] Millis longest_life_at(Millis time) const;
+  /// When a block was last freed at over half of that age.
+  [[nodiscard]] Millis last_old_death() const { return last_old_death_; }
 
   struct Fall {
     Millis when{};
@@ -45,6 +52,12 @@ class Pile {
   [[nodiscard]] std::uint64_t deepest_drop() const { return deepest_drop_; }
 
  private:
+  struct LifeRecord {
+    Millis when{};
+    Millis life{};
+  };
+
+  void note_life(Millis life, Millis now);
   void note_deaths(std::span<const Layer> survivors, Millis now);
   void raise_floor(std::uint64_t bytes, Millis now);
   void lower_floor(std::uint64_t bytes, Millis now);
@@ -52,7 +65,10 @@ class Pile {
   std::vector<Layer> survivors_;
   std::vector<Layer> floor_;
   std::vector<Fall> falls_;
+  std::vector<LifeRecord> life_records_;
   Millis longest_life_{};
+  Millis last_old_death_{};
+  Millis mean_age_{};
   std::uint64_t bytes_ = 0;
   std::uint64_t blocks_ = 0;
   std::uint64_t high_ = 0;

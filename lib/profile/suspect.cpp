@@ -51,7 +51,9 @@ Leak describe(const Suspect::Members& members, const Growth& growth, bool are_sa
               const Look& look) {
   // Those from its very start may be a load that came just before it.
   const auto is_inside = [&](const Cohort* cohort) {
-    return cohort->first_born > growth.began && cohort->first_born <= growth.until;
+    return cohort->first_born <= growth.until &&
+           (cohort->first_born > growth.began ||
+            (growth.includes_start && cohort->first_born == growth.began));
   };
   const bool has_inside = std::ranges::any_of(members, is_inside);
   std::map<std::uint32_t, std::uint64_t> by_tag;
@@ -101,6 +103,7 @@ bool Suspect::is_convincing(const Growth& growth, std::uint64_t blocks, Look& lo
   if (generations < kFewestGenerations) return false;
   const bool is_urgent = look.time_left_at(growth.bytes_per_second) <= kUrgent;
   if (growth.is_fading && !is_urgent) return false;
+  if (growth.is_slowing && !growth_) return false;
   if (growth.is_doubtful)
     return generations >= 12 && growth.duration() >= 3 * shortest_growth(look);
   if (growth_) return true;
@@ -108,7 +111,25 @@ bool Suspect::is_convincing(const Growth& growth, std::uint64_t blocks, Look& lo
   return generations >= (growth.is_regular ? 7 : 10);
 }
 
-std::optional<Growth> Suspect::search(std::uint64_t blocks, std::uint64_t error_bytes,
+/// More traffic raises a total too, but only a leak or a backlog makes the blocks ever older.
+bool Suspect::is_ageing(Kind kind, Millis oldest, const Growth& growth, const Look& look) const {
+  const Millis longest = pile_.longest_life();
+  if (oldest > 2 * longest) return true;
+  // A band's members change with the sampling, so their ages show no trend.
+  if (kind != Kind::stack) return false;
+  const auto has_risen = [&](Millis from, Millis to) {
+    return to > (growth_ ? 12 : 13) * from / 10;
+  };
+  const Millis middle = look.now() - growth.duration() / 2;
+  const std::span floor = pile_.floor();
+  const auto later = std::ranges::upper_bound(floor.subspan(1), middle, {}, &Layer::first);
+  // The mean is steady, but the oldest blocks show sooner that they have begun to expire.
+  return has_risen((later - 1)->mean_age, pile_.mean_age()) &&
+         (oldest > longest || pile_.last_old_death() <= growth.began ||
+          has_risen(pile_.longest_life_at(middle), longest));
+}
+
+std::optional<Growth> Suspect::search(Kind kind, std::uint64_t blocks, std::uint64_t error_bytes,
                                       Look& look) const {
   if (blocks < kFewestGenerations) return std::nullopt;
   const auto convincing = [&](const Growth& growth) { return is_convincing(growth, blocks, look); };
@@ -134,6 +155,7 @@ std::optional<Growth> Suspect::search(std::uint64_t blocks, std::uint64_t error_
     search.usual_life = index < falls.size() ? falls[index].after : Millis(0);
     const auto growth = find_growth(search, [&](const Growth& candidate) {
       if (!has_old_block && oldest < candidate.duration() / 2) return false;
+      if (!is_ageing(kind, oldest, candidate, look)) return false;
       // A total that wanders must be far beyond its usual swings, in size or in time.
       const std::uint64_t drop = std::max(pile_.deepest_drop(), error_bytes / 2);
       const bool is_far_longer = index == 0 && candidate.duration() >= 12 * search.usual_life &&
@@ -171,7 +193,7 @@ void Suspect::observe(const Members& members, Kind kind, Look& look) {
   double variance = 0;
   for (const Cohort* cohort : members) variance += are_samples ? cohort->variance : 0;
   const auto growth =
-      kind != Kind::explained_band ? search(blocks, error_of(variance), look) : std::nullopt;
+      kind != Kind::explained_band ? search(kind, blocks, error_of(variance), look) : std::nullopt;
   if (!growth) {
     growth_.reset();
     return withdraw(kind);

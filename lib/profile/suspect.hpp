@@ -29,9 +29,11 @@ class Suspect {
   [[nodiscard]] const std::optional<Leak>& leak() const { return leak_; }
 
  private:
-  [[nodiscard]] std::optional<Growth> search(std::uint64_t blocks, std::uint64_t error_bytes,
-                                             Look& look) const;
+  [[nodiscard]] std::optional<Growth> search(Kind kind, std::uint64_t blocks,
+                                             std::uint64_t error_bytes, Look& look) const;
   [[nodiscard]] bool is_convincing(const Growth& growth, std::uint64_t blocks, Look& look) const;
+  [[nodiscard]] bool is_ageing(Kind kind, Millis oldest, const Growth& growth,
+                               const Look& look) const;
   void withdraw(Kind kind);
 
   Pile pile_;

@@ -99,7 +99,18 @@ TEST_F(Judge, WithNoSamplesALeakIsStillFoundInItsTag) {
   const auto& [verdict, site] = unsampled.leaks().at(0);
   EXPECT_EQ(verdict.stage, Stage::leaking);
   EXPECT_EQ(site.tag, 7);
+  EXPECT_LE(site.live_bytes, 40_MiB);
   EXPECT_TRUE(site.stack->empty());
+}
+
+TEST_F(Judge, RisingTrafficIsNoLeakWhileItsBlocksLiveNoLonger) {
+  std::vector<Habit> habits;
+  for (double from = 0; habits.size() < 100; from += 3) {
+    habits.push_back(living({.line = 1, .per_second = 2, .bytes = 1_MiB, .from = from},
+                            [](SimulatedPool& /*pool*/, double now) { return now + 5; }));
+  }
+  start({.leak_age = 3s}, std::move(habits));
+  EXPECT_GE(time_until_leaking(300), 300);
 }
 
 TEST_F(Judge, AGrowingQueueIsToldFromBlocksThatAreNeverFreed) {

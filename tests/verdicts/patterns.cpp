@@ -56,6 +56,14 @@ std::vector<Habit> operator+(std::vector<Habit> habits, Habit another) {
   return habits;
 }
 
+/// The flow is added once more every 10 s.
+std::vector<Habit> traffic_in_steps(Flow flow, unsigned steps, const Fate& fate) {
+  std::vector<Habit> habits;
+  habits.reserve(steps);
+  for (; habits.size() < steps; flow.from += 10) habits.push_back(living(flow, fate));
+  return habits;
+}
+
 auto random_backlog(double most) {
   return [=, length = most / 2](SimulatedPool& pool, double /*now*/) mutable {
     return length = std::clamp(length + (pool.chance() - 0.5) * most / 8, 0.0, most);
@@ -70,6 +78,12 @@ std::vector<Pattern> healthy_patterns(double rate, std::size_t bytes) {
   const Flow fast{kOther, 100 * rate, bytes};
   const auto swelling = [=](SimulatedPool& /*pool*/, double now) {
     return 200 * rate * (1 - std::cos(2 * std::numbers::pi * now / 20));
+  };
+  const auto stalling = [=](SimulatedPool& /*pool*/, double now) {
+    return rate * (10 + 30 * std::max(std::fmod(now, 45) - 28, 0.0));
+  };
+  const auto raised_once = [=](SimulatedPool& /*pool*/, double now) {
+    return rate * (now < 40 ? 100 : 300);
   };
   using std::exponential_distribution;
   return {
@@ -145,6 +159,49 @@ std::vector<Pattern> healthy_patterns(double rate, std::size_t bytes) {
        {living({kOther, 3000 * rate, bytes}, after_random(exponential_distribution(2.0)))},
        60,
        2},
+      {"blocks that expire", {living(varied, after(25))}, 130, 26},
+      {"sessions, of which a tenth are long",
+       {living(flow, after(0.1)), living({kOther, 3 * rate, bytes}, after(20))},
+       110,
+       21},
+      {"checkpoints that are written slowly",
+       {living({.line = kOther,
+                .per_second = 20 * rate,
+                .bytes = 8 * bytes,
+                .period = 25,
+                .active_share = 0.25},
+               after(15))},
+       130,
+       22},
+      {"traffic that rises in steps", traffic_in_steps(flow, 6, after(2)), 120, 52},
+      {"a buffer for each shape",
+       {caching(flow, SIZE_MAX, whole(40 * rate), 1, Eviction::at_random)},
+       100,
+       25},
+      {"epochs and a queue on one line", {in_epochs(flow, 14), queueing(fast, swelling)}, 150, 20},
+      {"short epochs inside long ones",
+       {in_epochs(flow, 4), in_epochs({kOther, 5 * rate, bytes}, 30)},
+       160,
+       30},
+      {"a consumer that stalls now and then", {queueing(flow, stalling)}, 180, 45},
+      {"a queue whose limit is raised once", {queueing(flow, raised_once)}, 120, 47},
+      {"day and night",
+       {living(flow, after_random(exponential_distribution(0.7))),
+        living({.line = kOther,
+                .per_second = 90 * rate,
+                .bytes = bytes,
+                .period = 60,
+                .active_share = 0.5},
+               after_random(exponential_distribution(0.7)))},
+       200,
+       5},
+      {"rising traffic of random lengths",
+       traffic_in_steps(varied, 9, after_random(exponential_distribution(1.0))), 130, 5},
+      {"few blocks of very varied sizes and lives",
+       {living({.line = kOther, .per_second = 2 * rate, .bytes = bytes, .size_spread = 1.5},
+               after_random(std::uniform_real_distribution(0.0, 20.0)))},
+       160,
+       20},
   };
 }
 
@@ -219,6 +276,36 @@ std::vector<Pattern> leaking_patterns(double rate, std::size_t bytes) {
       {"a backlog that keeps growing",
        {queueing(batches, [=](SimulatedPool& /*pool*/, double now) { return 10 * rate * now; })},
        54},
+      {"that gets faster", traffic_in_steps({kLeakingLine, 0.5 * rate, bytes}, 6, after(kForever)),
+       60},
+      {"of one block in each epoch",
+       {keeping({kLeakingLine, 0.2, bytes, true}), in_epochs({kLeakingLine, 30 * rate, bytes}, 5)},
+       110},
+      {"under blocks of the same line that expire", {leak(2), living(batches, after(10))}, 90},
+      {"beside a cache that fills",
+       {leak(1),
+        caching({kOther, 30 * rate, 4 * bytes}, whole(700 * rate), 50000, 0, Eviction::at_random)},
+       70},
+      {"of small blocks among its line's large ones",
+       {keeping({kLeakingLine, 2 * rate, bytes / 16}),
+        living(batches, after_random(exponential_distribution(2.0)))},
+       70},
+      {"a backlog that begins to grow late",
+       {queueing(batches, [=](SimulatedPool& /*pool*/,
+                              double now) { return rate * (100 + 10 * std::max(now - 40, 0.0)); })},
+       120},
+      {"a backlog that grows slowly",
+       {queueing(batches, [=](SimulatedPool& /*pool*/, double now) { return 2 * rate * now; })},
+       120},
+      {"a backlog that grows in waves",
+       {queueing(batches, [=](SimulatedPool& /*pool*/,
+                              double now) { return rate * (10 * now + 40 * std::sin(now / 2)); })},
+       120},
+      {"while the traffic of its line rises",
+       traffic_in_steps(batches, 6, after_random(exponential_distribution(2.0), 0.02)), 70},
+      {"of a twentieth of what should expire",
+       {living(batches, after_random(std::uniform_real_distribution(7.0, 8.0), 0.05))},
+       70},
   };
 }
 
