@@ -1,11 +1,12 @@
 """A wheel and `pip install git+file://`, each into a folder of its own."""
 
+import importlib.util
 import shutil
 import sys
 import zipfile
 
 import pytest
-from harness import BUILD, SOURCE, require_module, run, run_python
+from harness import BUILD, SOURCE, require, require_module, run, run_python
 from users import JOBS, REUSE_OBJECTS, live_bytes_in_metrics
 
 require_module("scikit_build_core")
@@ -67,7 +68,7 @@ def test_the_wheel_works_and_is_typed_and_licensed(wheel, site):
 
 
 def test_one_variable_installs_the_adapters(site):
-    require_module("cupy")
+    require(importlib.util.find_spec("cupy"), "Python module cupy")
     source = f"""
         import site
         site.addsitedir({str(site)!r})

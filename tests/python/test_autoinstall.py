@@ -82,8 +82,15 @@ def test_a_python_without_the_package_is_told_once(pooled, bare):
     assert "lacks the package pinledger" in output
 
 
+FOR_ROCM = """import sys, unittest.mock
+sys.modules["torch.utils.data.dataloader"] = unittest.mock.Mock()
+__version__ = "9"
+class version: cuda = hip = "7"
+"""
+
+
 def test_an_adapter_that_cannot_be_installed_is_named_once(pooled, bare):
-    (bare / "torch.py").write_text("__version__ = '9'\nclass version: cuda = hip = '7'\n")
+    (bare / "torch.py").write_text(FOR_ROCM)
     output = pooled(WITH_A_CHILD, PYTHONPATH=f"{bare}:{BUILD / 'python'}").stdout
     assert "imported\n" in output
     assert output.count("PyTorch 9 is for ROCm") == 1

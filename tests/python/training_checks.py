@@ -1,6 +1,7 @@
 """What the verdict on training_job.py must be, on the stand-in driver and on a GPU."""
 
 import sys
+import tempfile
 from pathlib import Path
 
 from harness import COMMAND, attempt, run
@@ -16,7 +17,10 @@ def place_of(comment):
 def run_job(records, *arguments):
     """The job's last report on itself, and then that from its record."""
     options = f"leak_age=3s,record={records}"
-    live = run(sys.executable, JOB, *arguments, PINLEDGER_OPTIONS=options)
+    with tempfile.TemporaryDirectory() as ledgers:  # so that its report leaves out the test's pool
+        live = run(
+            sys.executable, JOB, *arguments, PINLEDGER_OPTIONS=options, PINLEDGER_DIR=ledgers
+        )
     return live, attempt(COMMAND, "report", "--from", records, "--error-exitcode", 7)
 
 
