@@ -40,6 +40,9 @@ void collect_leaks(const audit::Survey& survey, const audit::SiteNamer& namer, F
     for (const audit::FoundLedger& found : process.ledgers) {
       if (found.books.pool.judges_sites != 0) collect_leaks_of(process, found.books, namer, out);
     }
+    if (process.watch && process.watch->books.pool.judges_sites != 0) {
+      collect_leaks_of(process, process.watch->books, namer, out);
+    }
   }
 }
 

@@ -325,7 +325,7 @@ groups:
           {{ $labels.workload }} on {{ $labels.instance }} has {{ if $labels.line }}leaked
           {{ $value | humanize1024 }}B from {{ $labels.line }}{{ else }}grown steadily to
           {{ $value | humanize1024 }}B of aged memory{{ end }}{{ with $labels.tag }} in tag {{ . }}{{ end }}
-          (process {{ $labels.process }}, pool {{ $labels.pool }}).
+          (process {{ $labels.process }}{{ with $labels.pool }}, pool {{ . }}{{ end }}).
           {{- with printf "min(pinledger_leak_time_left_seconds{instance=%q, pool=%q} and on (job, instance, pid) pid:pinledger_process:info{workload=%q})" $labels.instance $labels.pool $labels.workload | query }}
           At this pace it hits its budget or its memory limit in {{ first . | value | humanizeDuration }}.{{ end }}
         runbook_url: docs/runbook.md#pinledgertagleaking

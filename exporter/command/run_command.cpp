@@ -80,10 +80,10 @@ bool report_run(const std::string& folder, const std::string& run_id, Suppressio
     return true;
   }
   Symbolizer symbolizer({});
-  const audit::Findings findings =
-      audit::examine_run(records, [&](const audit::Subject& subject, const profile::Site& site) {
-        return suppressions.covers(subject, site, symbolizer);
-      });
+  const auto is_suppressed = [&](const audit::Subject& subject, const profile::Site& site) {
+    return suppressions.covers(subject, site, symbolizer);
+  };
+  const audit::Findings findings = audit::examine_run(records, is_suppressed, symbolizer.namer());
   std::set<os::Pid> seen;
   std::set<os::Pid> running;
   for (const audit::Record& record : records.records) {

@@ -66,6 +66,7 @@ bool Suppressions::covers(const audit::Subject& subject, const profile::Site& si
         frames, [&](const auto& frame) { return matches_frame(one.pattern, frame); });
   });
   if (rule == rules_.end()) return false;
+  rule->has_matched = true;
   rule->bytes += site.live_bytes;
   rule->blocks += site.live_blocks;
   return true;
@@ -74,11 +75,11 @@ bool Suppressions::covers(const audit::Subject& subject, const profile::Site& si
 std::string Suppressions::summary() const {
   std::string text;
   for (const Rule& rule : rules_) {
-    text += concat("pinledger: the suppression '", rule.pattern, "' covered ",
-                   rule.blocks > 0
-                       ? concat(format_bytes(rule.bytes), " in ", counted(rule.blocks, "block"))
-                       : "nothing",
-                   ".\n");
+    std::string covered = rule.has_matched ? "a line that kept growing" : "nothing";
+    if (rule.blocks > 0) {
+      covered = concat(format_bytes(rule.bytes), " in ", counted(rule.blocks, "block"));
+    }
+    text += concat("pinledger: the suppression '", rule.pattern, "' covered ", covered, ".\n");
   }
   return text;
 }

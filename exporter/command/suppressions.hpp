@@ -21,6 +21,7 @@ class Suppressions {
     std::string pattern;
     std::uint64_t bytes = 0;
     std::uint64_t blocks = 0;
+    bool has_matched = false;
   };
   void read(const std::string& path);
 

@@ -116,6 +116,7 @@ std::vector<std::string> leaks_in(const audit::Survey& survey, const audit::Site
     for (const audit::FoundLedger& found : process.ledgers) {
       examine_pool(subject_of(process), found.books, findings, namer);
     }
+    if (process.watch) examine_watch(subject_of(process), process.watch->books, findings, namer);
   }
   sort_findings(findings);
   std::vector<std::string> lines;

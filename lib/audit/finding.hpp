@@ -54,8 +54,8 @@ Findings examine_leaks(const Subject& subject, const ledger::Books& books, const
                        Life life);
 Findings examine_tag_trends(const ledger::Books& books);
 /// What the books of `pinledger run` show.
-void examine_watch(const Subject& subject, const ledger::Books& books, bool has_ended,
-                   Findings& findings);
+void examine_watch(const Subject& subject, const ledger::Books& books, Findings& findings,
+                   const SiteNamer& namer, Life life = Life::goes_on);
 /// Which memory limits are nearly reached, and what fills them.
 void examine_limits(const std::vector<Survey>& looks, const os::System& system, Findings& findings);
 /// `looks` are one or more surveys of one node, oldest first. The last has its sites.

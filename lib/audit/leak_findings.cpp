@@ -38,7 +38,7 @@ std::string describe_frees(const Verdict& verdict) {
   return concat("None of these blocks was freed since ", since, others);
 }
 
-std::string describe_time_left(const Verdict& verdict) {
+std::string describe_time_left(const Verdict& verdict, const ledger::PoolRow& pool) {
   constexpr std::uint64_t kYear = std::uint64_t{365} * 24 * 3600;
   const char* limit = verdict.limit == Verdict::Limit::budget         ? "the pool's budget"
                       : verdict.limit == Verdict::Limit::group_budget ? "the group's budget"
@@ -46,8 +46,9 @@ std::string describe_time_left(const Verdict& verdict) {
   const std::string when = verdict.seconds_left < kYear
                                ? "about " + format_duration(1000 * verdict.seconds_left)
                                : "over a year";
-  return concat("At this pace the pool's leaks use up the ", format_bytes(verdict.room_bytes),
-                " that is left under ", limit, " in ", when);
+  return concat("At this pace the ", pool.watched != 0 ? "process's" : "pool's",
+                " leaks use up the ", format_bytes(verdict.room_bytes), " that is left under ",
+                limit, " in ", when);
 }
 
 std::string advice_on_no_stack(const ledger::PoolRow& pool) {
@@ -72,10 +73,11 @@ std::string advice_on(const LineLeak& leak, const ledger::PoolRow& pool) {
     return "This loop keeps batches that its loader has pinned. A slice or a view keeps its whole "
            "batch too. Keep a copy instead, such as tensor.clone(), which is not pinned.";
   }
-  return concat(stack.front().interpreted
-                    ? "Look for a list, a dict or another object that keeps what this line makes."
-                    : "Free these blocks.",
-                " If they are meant to be kept, give them a long-lived tag.");
+  return concat(
+      stack.front().interpreted
+          ? "Look for a list, a dict or another object that keeps what this line makes."
+          : "Free these blocks.",
+      pool.watched != 0 ? "" : " If they are meant to be kept, give them a long-lived tag.");
 }
 
 Finding put_into_words(const LineLeak& leak, const ledger::PoolRow& pool) {
@@ -108,7 +110,8 @@ Finding put_into_words(const LineLeak& leak, const ledger::PoolRow& pool) {
                               ". Then it stopped growing, or was freed"));
     return finding;
   }
-  if (verdict.room_bytes != Verdict::kUnknown) evidence.push_back(describe_time_left(verdict));
+  if (verdict.room_bytes != Verdict::kUnknown)
+    evidence.push_back(describe_time_left(verdict, pool));
   evidence.emplace_back(
       "A cache that is still filling looks the same. This finding is taken back soon after the "
       "growth levels off");
@@ -144,7 +147,7 @@ Findings examine_leaks(const Subject& subject, const ledger::Books& books, const
     findings.push_back(std::move(finding));
   }
   if (!findings.empty() && books.pool.omitted_leaks > 0) {
-    findings.back().evidence.push_back(concat("The pool has verdicts on ",
+    findings.back().evidence.push_back(concat("There are verdicts on ",
                                               counted(books.pool.omitted_leaks, "more stack"),
                                               ", which are smaller or over, and are not listed"));
   }

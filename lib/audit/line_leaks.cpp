@@ -50,6 +50,8 @@ std::vector<LineLeak> leaks_by_line(const Subject& subject, const ledger::Books&
     // Only a clear main tag is named, so that an alert's labels don't keep changing.
     const bool has_main_tag = line.verdict.bytes_in_main_tag / 3 >= line.bytes / 4;
     if (has_main_tag) line.tag = printable(books.tags.at(line.sites.front().tag).name.view());
+    // The tags of a watched program's books are kinds of call, which its author has never seen.
+    if (books.pool.watched != 0) line.tag = "untagged";
     profile::sort_largest_first(line.sites);
   }
   return lines;

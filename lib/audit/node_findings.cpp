@@ -44,10 +44,12 @@ void examine_untracked(const Process& process, const std::vector<Survey>& looks,
       figures.size() > 2 &&
       std::adjacent_find(figures.begin(), figures.end(), std::greater_equal()) == figures.end();
   if (!grows && bytes < kWorthANotice) return;
+  // Its own verdict rests on its whole life, and not on a few looks.
+  const bool is_judged = process.watch && process.watch->books.pool.judges_sites != 0;
   const Subject subject = subject_of(process);
   Finding finding{
       .kind = "untracked",
-      .severity = grows ? Severity::problem : Severity::notice,
+      .severity = grows && !is_judged ? Severity::problem : Severity::notice,
       .subject = subject,
       .bytes = bytes,
       .summary = concat(subject.text(), " has ", process.watch ? "" : "about ", format_bytes(bytes),
@@ -62,7 +64,7 @@ void examine_untracked(const Process& process, const std::vector<Survey>& looks,
     std::erase_if(finding.sites, [](const profile::Site& site) {
       return !ledger::is_pinned_now(static_cast<ledger::WatchTag>(site.tag));
     });
-    if (grows) finding.advice = "Free what these lines pin.";
+    if (grows) finding.advice = "If that goes on, free what these lines pin.";
   }
   findings.push_back(std::move(finding));
 }
@@ -120,7 +122,7 @@ Findings examine_node(const std::vector<Survey>& looks, const os::System& system
     for (const FoundLedger& found : process.ledgers) {
       examine_pool(subject_of(process), found.books, findings, namer);
     }
-    if (process.watch) examine_watch(subject_of(process), process.watch->books, false, findings);
+    if (process.watch) examine_watch(subject_of(process), process.watch->books, findings, namer);
     examine_holders(process, findings);
     examine_untracked(process, looks, findings);
   }

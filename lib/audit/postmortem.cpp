@@ -1,5 +1,7 @@
 #include "audit/postmortem.hpp"
 
+#include <set>
+
 #include "base/text.hpp"
 #include "ledger/reader.hpp"
 #include "pinledger/error.hpp"
@@ -224,16 +226,40 @@ Records read_records(const std::string& path, std::string_view run_id) {
   return found;
 }
 
+void drop_second_opinions(Findings& findings, const SiteNamer& namer) {
+  using Line = std::pair<os::Pid, std::string>;
+  const auto lines_of = [&](const Finding& finding) {
+    std::set<Line> lines;
+    for (const profile::Site& site : finding.sites) {
+      lines.emplace(finding.subject.value().pid, namer(finding.subject.value(), *site.stack));
+    }
+    return lines;
+  };
+  std::set<Line> piled_up;
+  std::set<Line> leaking;
+  for (const Finding& finding : findings) {
+    if (finding.kind == "piled_up") piled_up.merge(lines_of(finding));
+    if (finding.verdict && finding.severity == Finding::Severity::problem) {
+      leaking.merge(lines_of(finding));
+    }
+  }
+  std::erase_if(findings, [&](const Finding& finding) {
+    const bool is_mild = finding.verdict && finding.severity == Finding::Severity::notice;
+    if (finding.sites.empty() || (!is_mild && finding.kind != "piled_up")) return false;
+    return std::ranges::includes(is_mild ? piled_up : leaking, lines_of(finding));
+  });
+}
+
 Findings examine_records(const Records& records, Finding::Severity live_at_exit,
                          const SiteNamer& namer) {
   Findings findings;
   for (const Record& record : records.records) {
     if (record.fate == Record::Fate::killed) findings.push_back(explain_kill(record));
+    const Life life = record.fate == Record::Fate::running ? Life::goes_on : Life::is_over;
     if (record.books.pool.watched != 0) {
-      examine_watch(record.subject, record.books, record.fate != Record::Fate::running, findings);
+      examine_watch(record.subject, record.books, findings, namer, life);
     } else {
-      examine_pool(record.subject, record.books, findings, namer,
-                   record.fate == Record::Fate::running ? Life::goes_on : Life::is_over);
+      examine_pool(record.subject, record.books, findings, namer, life);
       if (record.fate == Record::Fate::exited || record.fate == Record::Fate::pool_ended) {
         find_live_blocks(record, live_at_exit, findings);
       }
@@ -246,6 +272,7 @@ Findings examine_records(const Records& records, Finding::Severity live_at_exit,
                         .evidence = records.unreadable,
                         .advice = "A record can be read by the user that wrote it, and by root."});
   }
+  drop_second_opinions(findings, namer);
   sort_findings(findings);
   return findings;
 }

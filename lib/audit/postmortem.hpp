@@ -22,6 +22,10 @@ struct Records {
 /// With a `run_id`, it reads only the records of that run.
 Records read_records(const std::string& path, std::string_view run_id = "");
 
+/// A line can have both a verdict and a `piled_up`. This keeps the verdict if that is a problem,
+/// and otherwise the `piled_up`.
+void drop_second_opinions(Findings& findings, const SiteNamer& namer);
+
 /// `live_at_exit` is for a pool's blocks, which many programs leave to the end on purpose.
 Findings examine_records(const Records& records,
                          Finding::Severity live_at_exit = Finding::Severity::notice,

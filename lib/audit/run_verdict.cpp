@@ -90,12 +90,18 @@ std::optional<Finding> set_caches_aside(const Subject& subject, ledger::Books& b
   return notice;
 }
 
-Findings examine_run(
-    const Records& records,
-    const std::function<bool(const Subject&, const profile::Site&)>& is_suppressed) {
+Findings examine_run(const Records& records,
+                     const std::function<bool(const Subject&, const profile::Site&)>& is_suppressed,
+                     const SiteNamer& namer) {
   constexpr auto kProblem = Finding::Severity::problem;
-  Findings findings = examine_records(records, kProblem);
+  Findings findings = examine_records(records, kProblem, namer);
   std::erase_if(findings, is_sum_of_sites);
+  std::erase_if(findings, [&](const Finding& finding) {
+    return finding.verdict && !finding.sites.empty() &&
+           std::ranges::all_of(finding.sites, [&](const profile::Site& site) {
+             return is_suppressed(finding.subject.value(), {.stack = site.stack});
+           });
+  });
   for (Record record : records.records) {
     ledger::Books& books = record.books;
     if (books.pool.watched == 0 && record.fate != Record::Fate::running) {
@@ -116,6 +122,7 @@ Findings examine_run(
     }
     std::ranges::copy_if(examine(), std::back_inserter(findings), is_sum_of_sites);
   }
+  drop_second_opinions(findings, namer);
   sort_findings(findings);
   return findings;
 }

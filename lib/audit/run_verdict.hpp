@@ -23,8 +23,9 @@ std::optional<Finding> set_caches_aside(const Subject& subject, ledger::Books& b
                                         const std::function<bool(std::size_t tag)>& applies);
 
 /// What `pinledger run` reports. `is_suppressed` is asked about the sites that would be problems.
-Findings examine_run(
-    const Records& records,
-    const std::function<bool(const Subject&, const profile::Site&)>& is_suppressed);
+/// A site with a leak verdict comes without its figures, since another finding may have them too.
+Findings examine_run(const Records& records,
+                     const std::function<bool(const Subject&, const profile::Site&)>& is_suppressed,
+                     const SiteNamer& namer = name_without_debug_info);
 
 }  // namespace pinledger::audit

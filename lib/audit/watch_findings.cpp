@@ -69,8 +69,8 @@ ledger::Books without_caches(const Subject& subject, ledger::Books books, bool h
 
 }  // namespace
 
-void examine_watch(const Subject& subject, const ledger::Books& books, bool has_ended,
-                   Findings& findings) {
+void examine_watch(const Subject& subject, const ledger::Books& books, Findings& findings,
+                   const SiteNamer& namer, Life life) {
   if (!ledger::is_watching(books)) {
     findings.push_back({.kind = "not_watched",
                         .subject = subject,
@@ -80,6 +80,12 @@ void examine_watch(const Subject& subject, const ledger::Books& books, bool has_
                                   "libcupti on LD_LIBRARY_PATH."});
     return;
   }
+  for (Finding& leak : examine_leaks(subject, books, namer, life)) {
+    leak.subject = subject;
+    leak.summary = concat(subject.text(), " ", leak.summary);
+    findings.push_back(std::move(leak));
+  }
+  const bool has_ended = life == Life::is_over;
   const ledger::Books own = without_caches(subject, books, has_ended, findings);
   for (const Rule& rule : kRules) {
     const auto index = static_cast<std::size_t>(rule.tag);

@@ -1,5 +1,5 @@
 # The books of an unmodified program, for the preload's hooks and for CUPTI.
-add_library(pinledger_watching STATIC piles.cpp pin_book.cpp python.cpp watcher.cpp)
+add_library(pinledger_watching STATIC piles.cpp pin_book.cpp pin_judge.cpp python.cpp watcher.cpp)
 target_link_libraries(pinledger_watching PUBLIC pinledger_internals)
 
 # libpinledger_watch.so, which the driver loads into a program under `pinledger run`.

@@ -1,5 +1,7 @@
 #include "watch/pin_book.hpp"
 
+#include <set>
+
 #include "os/memory.hpp"
 
 namespace pinledger::watch {
@@ -73,8 +75,7 @@ void PinBook::check_registrations() {
   for (auto& [begin, pin] : pins_) check(pin);
 }
 
-void PinBook::create(std::uint64_t handle, std::size_t bytes, Stack stack) {
-  const Pin pin{WatchTag::virtual_memory, {0, bytes}, nullptr, std::move(stack)};
+void PinBook::create(std::uint64_t handle, const Pin& pin) {
   count(pin);
   handles_.emplace(handle, std::make_shared<Pin>(pin));
 }
@@ -102,6 +103,17 @@ void PinBook::unmap(Range range) {
        entry != mappings_.end() && range.contains(entry->first); entry = mappings_.erase(entry)) {
     drop(entry->second);
   }
+}
+
+std::vector<PinBook::Pin> PinBook::live_pins() const {
+  std::set<const Pin*> virtual_memory;
+  for (const auto& [handle, pin] : handles_) virtual_memory.insert(pin.get());
+  for (const auto& [begin, pin] : mappings_) virtual_memory.insert(pin.get());
+  std::vector<Pin> live;
+  live.reserve(pins_.size() + virtual_memory.size());
+  for (const auto& [begin, pin] : pins_) live.push_back(pin);
+  for (const Pin* pin : virtual_memory) live.push_back(*pin);
+  return live;
 }
 
 ledger::Books PinBook::books(std::vector<profile::Site> more_sites) const {

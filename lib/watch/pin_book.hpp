@@ -16,6 +16,7 @@ class PinBook {
     Range range;
     const void* context = nullptr;
     Stack stack;
+    std::uint32_t epoch = 0;  ///< of its birth
   };
 
   void add(Pin pin);
@@ -29,12 +30,13 @@ class PinBook {
   void check_registrations();
 
   // Memory from cuMemCreate lasts until its handle is released and its last mapping has gone.
-  void create(std::uint64_t handle, std::size_t bytes, Stack stack);
+  void create(std::uint64_t handle, const Pin& pin);
   void retain(std::uint64_t handle);
   void release(std::uint64_t handle);
   void map(Address begin, std::uint64_t handle);
   void unmap(Range range);
 
+  [[nodiscard]] std::vector<Pin> live_pins() const;
   /// With `more_sites` among its own.
   [[nodiscard]] ledger::Books books(std::vector<profile::Site> more_sites) const;
   /// Rises whenever books() changes.

@@ -1,5 +1,6 @@
 #include "watch/watcher.hpp"
 
+#include "api/options.hpp"
 #include "audit/run_verdict.hpp"
 #include "os/exit.hpp"
 #include "os/stack.hpp"
@@ -26,10 +27,16 @@ Stack describe(profile::Stack lines, std::span<const Address> addresses) {
   return stack;
 }
 
+profile::Millis read_leak_age() try {
+  return detail::resolve_settings({}, {}).leak_age;
+} catch (const Error&) {
+  return Options().leak_age;  // a pool names the bad option, and refuses it
+}
+
 }  // namespace
 
 Watcher::Watcher(const std::string& record_folder, std::string obstacle)
-    : obstacle_(std::move(obstacle)) {
+    : obstacle_(std::move(obstacle)), judge_(read_leak_age(), {}) {
   if (!record_folder.empty()) recorder_.emplace(record_folder, books(), os::System{});
   try {
     if (obstacle_.empty()) {
@@ -46,6 +53,8 @@ Watcher::Watcher(const std::string& record_folder, std::string obstacle)
 
 ledger::Books Watcher::books() const {
   ledger::Books books = book_.books(piles_.find(end_of_work_ ? *end_of_work_ : work_time()));
+  books.pool.judges_sites = 1;
+  books.leaks = leaks_;
   books.pool.name = ledger::Name(obstacle_);
   books.pool.published_unix_ms = os::unix_milliseconds();
   return books;
@@ -68,13 +77,14 @@ Stack Watcher::note_pin(WatchTag tag, Range range, const void* context) {
   Stack stack = range.bytes > 0 ? caller() : nullptr;
   if (!stack) return nullptr;
   note_block(range, stack);
-  change_for(tag, [&](PinBook& book) { book.add({tag, range, context, stack}); });
+  change_for(tag, [&](PinBook& book) { book.add({tag, range, context, stack, judge_.epoch()}); });
   return stack;
 }
 
 void Watcher::note_handle(std::uint64_t handle, std::size_t bytes) {
   if (const Stack stack = caller()) {
-    change([&](PinBook& book) { book.create(handle, bytes, stack); });
+    const PinBook::Pin pin{WatchTag::virtual_memory, {0, bytes}, nullptr, stack, judge_.epoch()};
+    change([&](PinBook& book) { book.create(handle, pin); });
   }
 }
 
@@ -120,7 +130,12 @@ void Watcher::forget_block(Address begin) {
 }
 
 void Watcher::refresh() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const std::vector<PinBook::Pin> pins = book_.live_pins();
+  lock.unlock();  // the judge may read the kernel's files
+  const std::vector<profile::Leak>& leaks = judge_.look_at(pins);
+  lock.lock();
+  leaks_ = leaks;
   book_.check_registrations();
   ledger::Books now = books();
   if (ledger_) ledger_->write(now);

@@ -7,6 +7,7 @@
 #include "ledger/writer.hpp"
 #include "os/worker.hpp"
 #include "watch/piles.hpp"
+#include "watch/pin_judge.hpp"
 
 namespace pinledger::watch {
 
@@ -55,8 +56,10 @@ class Watcher {
 
   ProcessMark mark_;
   std::string obstacle_;
+  PinJudge judge_;
   std::mutex mutex_;
   PinBook book_;
+  std::vector<profile::Leak> leaks_;
   Piles piles_;
   std::optional<WorkTime> end_of_work_;
   std::map<std::pair<std::vector<Address>, std::string>, Stack> stacks_;  // by code and by lines

@@ -101,11 +101,11 @@ class Node:
         add("allocation_failures_total", failures, pool="main", reason="over_budget")
         return self
 
-    def verdict(self, leaked, pid=100, alive=None, leaking=None, seconds_left=86400):
+    def verdict(self, leaked, pid=100, alive=None, leaking=None, seconds_left=86400, pool="main"):
         """What the pool of a process says of its one line. `leaking` are the minutes of that."""
         alive = range(self.minutes + 1) if alive is None else alive
         leaking = alive if leaking is None else leaking
-        labels = {"pid": pid, "process": "python", "pool": "main"}
+        labels = {"pid": pid, "process": "python", "pool": pool}
         self.add("pinledger_leaking_lines", lambda m: alive.start + m in leaking, alive, **labels)
         if leaking:
             line = {"line": "train.py:42", "tag": "loader"}

@@ -58,6 +58,20 @@ class LineLeaking(RuleTest):
             ),
         )
 
+    def test_a_watched_program_has_no_pool(self):
+        self.assert_fires(
+            Node(20).process().verdict(GiB, pool=""),
+            "PinledgerTagLeaking",
+            after=14,
+            by=14,
+            labels=WARNING | {"tag": "loader", "line": "train.py:42"},
+            text=(
+                "A tag's blocks are not being freed.",
+                "trainer on gpu-7 has leaked 1GiB from train.py:42 in tag loader (process python). "
+                "At this pace it hits its budget or its memory limit in 1d 0h 0m 0s.",
+            ),
+        )
+
     def test_with_under_an_hour_left_it_takes_three_steps(self):
         node = Node(20).process().verdict(GiB, leaking=range(2, 21), seconds_left=3000)
         self.assert_fires(node, "PinledgerTagLeaking", after=4, by=4)

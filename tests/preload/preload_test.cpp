@@ -170,6 +170,29 @@ TEST_F(SimulatedPreload, PreparesTheProgramsOwnMemoryAndPutsItOnTheBooks) {
   EXPECT_THAT(ledgers_.files(), IsEmpty());
 }
 
+TEST_F(SimulatedPreload, EveryReaderGivesTheSameVerdictInEitherMode) {
+  const ScopedVariable options("PINLEDGER_OPTIONS", "leak_age=600ms");
+  const TempDir folder;
+  folder.write("known", "keep_leaking");
+  for (const Words& flags : {Words{}, Words{"--pool"}, Words{"--suppress", folder.path("known")}}) {
+    Child child(under_run(flags, program({"keep_leaking"})));
+    int pid = 0;
+    std::string place;
+    std::istringstream(child.read_line()) >> pid >> place;
+    const auto names_it = testing::ContainsRegex(concat("\\(forgotten_free\\): [^\n]*", place));
+    const auto report = [&] { return run_reader({"report", "--watch", "0"}).output; };
+    ASSERT_TRUE(eventually([&] { return testing::Value(report(), names_it); })) << report();
+    EXPECT_THAT(run_reader({"top"}).output,
+                testing::ContainsRegex(concat("LEAK in pid ", pid, ": [^\n]*", place)));
+    EXPECT_GT(sum_of(metrics(), "pinledger_leaked_bytes", {pid_label(pid), place}), 0);
+    EXPECT_EQ(sum_of(metrics(), "pinledger_leaking_lines", {pid_label(pid)}), 1);
+    const bool is_suppressed = flags.size() == 2;
+    const Child::Ending ending = child.finish();
+    EXPECT_EQ(ending.status, is_suppressed ? 0 : 9) << ending.output;
+    EXPECT_EQ(testing::Value(ending.output, names_it), !is_suppressed) << ending.output;
+  }
+}
+
 TEST_F(Preload, RunSeesStreamOrderedPoolsInHostMemory) {
   for (const char* route : {"linked", "per_thread"}) {
     expect_one_problem(under_run({}, program({"stream_ordered"}, route)),

@@ -1,6 +1,7 @@
 // A CUDA program that knows nothing of pinledger. Its first argument is how it finds the driver,
 // and each further one is a step that prints what it has seen.
 #include <dlfcn.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -308,6 +309,18 @@ void ask_the_neighbour() {
   SAY("is last", reinterpret_cast<int (*)()>(::dlsym(RTLD_DEFAULT, "neighbour_is_last"))());
 }
 
+/// Until its input ends, beside a larger block that is made once and one that is replaced.
+void keep_leaking() {
+  char* weights = pinned(8_MiB);
+  void* lost = nullptr;
+  SAY(::getpid(), "unmodified.cpp:" + std::to_string(__LINE__ + 2));
+  for (pollfd input{STDIN_FILENO, POLLIN, 0}; ::poll(&input, 1, 20) == 0;) {
+    DRIVER(cuMemHostAlloc)(&lost, 4_KiB, 0);
+    free_host(pinned(1_MiB));
+  }
+  free_host(weights);
+}
+
 /// Finds the driver through libc's own dlsym, as a plugin that was loaded with RTLD_DEEPBIND does.
 void leak_unseen() {
   using Dlsym = void* (*)(void*, const char*);
@@ -353,6 +366,7 @@ int main(int argc, char** argv) try {
       {"stream_ordered", use_stream_ordered_pools},
       {"leak", [] { AT_FAULT(pinned(3_MiB)); }},
       {"leak_more", [] { AT_FAULT(pinned(64_MiB)); }},
+      {"keep_leaking", keep_leaking},
       {"write_combined", [] { free_host(pinned(2_MiB, kWriteCombined)); }},
       {"pool", look_at_the_pool},
       {"neighbour", ask_the_neighbour},

@@ -2,7 +2,9 @@
 #include <gmock/gmock.h>
 
 #include "audit/run_verdict.hpp"
+#include "base/text.hpp"
 #include "watch/piles.hpp"
+#include "watch/pin_judge.hpp"
 #include "watch/python.hpp"
 
 namespace pinledger::watch {
@@ -121,6 +123,41 @@ TEST(RunVerdict, AFrameworksCacheIsSetApartFromTheProgramsOwnLeak) {
   books.tags.resize(1);
   books.sites.resize(1);
   EXPECT_THAT(verdict_on(books), ElementsAre(Pair("framework_cache", 730)));
+}
+
+TEST(RunVerdict, ALineThatPiledUpAndHasAVerdictIsReportedOnce) {
+  using Stage = profile::Verdict::Stage;
+  const Stack line = stack_of({"/train.py", "/lib/libtorch_cuda.so"});
+  ledger::Books books =
+      PinBook().books({{static_cast<std::uint32_t>(WatchTag::piled_up), 900, 0, 90, line}});
+  books.leaks = {{{.stage = Stage::growing}, {0, 800, 0, 80, line}}};
+  EXPECT_THAT(verdict_on(books), testing::ElementsAre(testing::Pair("piled_up", 900)));
+  books.leaks[0].verdict.stage = Stage::leaking;
+  EXPECT_THAT(verdict_on(books), testing::ElementsAre(testing::Pair("forgotten_free", 800)));
+  books.leaks[0].site.stack = stack_of({"/other.py"});
+  EXPECT_THAT(verdict_on(books), testing::SizeIs(2));
+}
+
+TEST(WatchedPins, ALineIsJudgedOverAllTheCodeThatLeadsToItAndCachesAreLeftAlone) {
+  os::Clock::time_point now;
+  PinJudge judge(Options().leak_age, {.now = [&] { return now; }});
+  PinBook book;
+  const Stack cache = stack_of({"/cache.py"});
+  for (std::uint64_t second = 1; second <= 700; ++second) {
+    now += std::chrono::seconds(1);
+    const Stack line = stack_of({"/train.py", concat("/code", second)});
+    book.create(second, {WatchTag::virtual_memory, {0, 4_KiB}, nullptr, line, judge.epoch()});
+    book.map(second, second);
+    if (second % 2 == 0) book.release(second);  // its mapping keeps it
+    if (second <= 8)
+      book.add({WatchTag::allocated, {second, 1_GiB}, nullptr, cache, judge.epoch()});
+    judge.look_at(book.live_pins());
+  }
+  const std::vector<profile::Leak> leaks = judge.look_at(book.live_pins());
+  ASSERT_THAT(leaks, testing::SizeIs(1));
+  EXPECT_EQ(leaks[0].verdict.stage, profile::Verdict::Stage::leaking);
+  EXPECT_EQ(leaks[0].site.stack->front().file, "/train.py");
+  EXPECT_NEAR(static_cast<double>(leaks[0].site.live_blocks), 700, 35);
 }
 
 TEST(PythonLines, AreReadFromATraceback) {
