@@ -52,6 +52,7 @@ Owner::Owner(std::optional<int> device, Blocking blocking) : calls_(api()) {
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a turn throws only when it is told not to wait
 Owner::~Owner() {
   if (os::exiting()) return;
   // A reset keeps the count of retains, so this is owed even then.

@@ -71,6 +71,7 @@ void LeakJudge::pass_verdicts(Look& look) {
   for (auto& [band, suspect] : size_bands_) consider(suspect);
 
   std::vector<Leak> leaks;
+  leaks.reserve(suspects.size());
   for (Suspect* suspect : suspects) leaks.push_back(suspect->pass_verdict(bytes_per_second, look));
   const auto rank = [](const Leak& leak) {
     using enum Verdict::Stage;

@@ -50,6 +50,7 @@ TEST_F(Verdicts, ALongLivedTagIsNeverJudged) {
 TEST_F(Verdicts, ASmallLeakHasItsStackAmongMoreLargerSitesThanALedgerLists) {
   Pool pool = pool_on_system({.leak_age = 3s});
   std::vector<Buffer> kept;
+  kept.reserve(profile::kMostSites + 2);
   for (std::size_t site = 0; site < profile::kMostSites + 2; ++site) {
     kept.push_back(pool.allocate(64_KiB, pool.tag(std::to_string(site))));
   }
