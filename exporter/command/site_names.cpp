@@ -1,5 +1,6 @@
 #include "exporter/command/site_names.hpp"
 
+#include <future>
 #include <mutex>
 
 #include "base/text.hpp"
@@ -23,7 +24,9 @@ audit::SiteNamer remembering_namer(const os::System& system) {
     if (const auto known = memory->names.find(key); known != memory->names.end())
       return known->second;
     if (memory->names.size() == kMostNames) memory->names.clear();
-    return memory->names[key] = Symbolizer(system).line_of(subject, stack);
+    // On a thread of its own, since libdw needs more stack than the HTTP server's threads have.
+    const auto look_up = [&] { return Symbolizer(system).line_of(subject, stack); };
+    return memory->names[key] = std::async(std::launch::async, look_up).get();
   };
 }
 

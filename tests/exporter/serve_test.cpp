@@ -41,6 +41,18 @@ TEST_F(SimulatedServe, AStoppedProcessKeepsItsLastFigures) {
             16_MiB);
 }
 
+TEST_F(SimulatedServe, NamesALeakingLineFromDebugInformation) {
+  const Server server;
+  const Child leaky({built("bin/leaky_loader")}, {"PINLEDGER_OPTIONS=leak_age=600ms"});
+  const std::string place = leaky.read_line();
+  std::string scrape;
+  EXPECT_TRUE(eventually([&] {
+    scrape = server.scrape();
+    return scrape.starts_with("curl: ") || scrape.find(place) != std::string::npos;
+  }));
+  EXPECT_GT(sum_of(scrape, "pinledger_leaked_bytes", {pid_label(leaky.pid()), place}), 0) << scrape;
+}
+
 TEST_F(SimulatedServe, ABadAddressIsExplained) {
   const Server server;
   const auto serve_on = [](const std::string& address) {
