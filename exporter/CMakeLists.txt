@@ -14,7 +14,11 @@ file(GLOB sources CONFIGURE_DEPENDS command/*.cpp)
 add_executable(pinledger_command ${sources})
 set_target_properties(pinledger_command PROPERTIES OUTPUT_NAME pinledger)
 # It only parses options and formats reports. Optimising CLI11 further doubles the time to build it.
-target_compile_options(pinledger_command PRIVATE $<IF:$<BOOL:${PINLEDGER_SANITIZE}>,-O0,$<$<CONFIG:Release>:-Og>>)
+if(PINLEDGER_SANITIZE)
+  target_compile_options(pinledger_command PRIVATE -O0)
+else()
+  target_compile_options(pinledger_command PRIVATE $<$<CONFIG:Release>:-Og>)
+endif()
 target_link_libraries(pinledger_command PRIVATE pinledger_exporter CLI11::CLI11 fmt::fmt
                                                 nlohmann_json::nlohmann_json ${PINLEDGER_LIBDW})
 
