@@ -126,7 +126,8 @@ constexpr std::array kRows{
                  set(o.numa, v.one_of<int>({{"auto", kNumaAuto}, {"off", kNumaOff}}));
         }},
     Row{{"sample_every", "512KiB", "a size",
-         "The mean bytes between two allocations whose stack is kept. 1 keeps all, and 0 none."},
+         "The most bytes, on average, between two allocations whose stack is kept, unless the "
+         "thread is very busy. 1 keeps all, and 0 none."},
         [](Settings& o, const Value& v) { return set(o.sample_every, v.size()); }},
     Row{{"record", "", "a folder",
          "Keeps the pool's history there, for `pinledger report --from`. It survives SIGKILL."},
