@@ -220,11 +220,12 @@ TEST_F(Preload, CuptiWatchesWhatGoesRoundThePreloadAndNoCallCountsTwice) {
 }
 
 TEST_F(SimulatedPreload, AProgramThatLinksPinledgerKeepsItsOwnPools) {
-  // The other library leads the pools' own pins to our hooks.
+  // The other library leads the pools' own pins to our hooks. It is loaded into `run` as well,
+  // which ASan would refuse.
   for (const std::string& other : {std::string(), built("lib/libtest_neighbour.so")}) {
     const Child::Ending ending =
         run(under_run({"--pool"}, {built("bin/careless"), "careful", "pool", "leak"}),
-            {"LD_PRELOAD=" + other});
+            {"LD_PRELOAD=" + other, "ASAN_OPTIONS=verify_asan_link_order=0"});
     EXPECT_THAT(ending.output, AllOf(HasSubstr("1 KiB in tag 'untagged' of pool 'default'"),
                                      HasSubstr("128 MiB in tag 'untagged' of pool 'drop-in'"),
                                      HasSubstr("2 problems found")));
