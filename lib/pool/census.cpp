@@ -188,7 +188,7 @@ void Census::count_blocks(Count& count, std::span<const SlabInfo> slabs, Purpose
 }
 
 Census::Count Census::count(Purpose purpose) {
-  profiler_.clock().tick();
+  profiler_.tick();
   Count count;
   ledger::Books& books = count.books;
   describe_pool(books.pool);

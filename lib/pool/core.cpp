@@ -261,17 +261,15 @@ void Core::publish() {
 // The pool's upkeep and its end.
 
 std::chrono::milliseconds Core::keep_books() {
-  profile::AgeClock& clock = profiler_.clock();
-  clock.tick();
+  profiler_.tick();
   const os::Clock::time_point now = os::Clock::now();
   if (now >= next_publication_) {
     next_publication_ = now + kSecond;
-    profiler_.end_sampling_round();
     slabs::recheck_unreleased(slabs_.table, system_);
     slabs::recheck_inherited(slabs_.table, system_);
     books_.publish_on_schedule();
   }
-  return std::min(clock.tick_period(),
+  return std::min(profiler_.clock().tick_period(),
                   std::chrono::ceil<std::chrono::milliseconds>(next_publication_ - now));
 }
 

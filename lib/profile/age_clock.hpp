@@ -34,12 +34,14 @@ class AgeClock {
   /// The time since epoch 0 began.
   [[nodiscard]] Millis now() const { return std::chrono::floor<Millis>(system_.now() - start_); }
 
-  /// Call it at least once in each tick_period().
-  void tick() {
-    const auto due = static_cast<std::uint32_t>(now() / length_);
+  /// Call it at least once in each tick_period(). Returns the time that it read.
+  Millis tick() {
+    const Millis time = now();
+    const auto due = static_cast<std::uint32_t>(time / length_);
     std::uint32_t seen = epoch();
     while (seen < due && !epoch_.compare_exchange_weak(seen, due)) {
     }
+    return time;
   }
   [[nodiscard]] std::chrono::milliseconds tick_period() const { return std::min(length_, kSecond); }
 

@@ -17,6 +17,12 @@ heap::Stamp Profiler::stamp_for(std::size_t bytes, std::uint32_t tag, std::uint6
   return stamp;
 }
 
+void Profiler::tick() {
+  const auto second = std::chrono::floor<std::chrono::seconds>(clock_.tick());
+  std::chrono::seconds began = round_began_.load();
+  if (second > began && round_began_.compare_exchange_strong(began, second)) end_sampling_round();
+}
+
 void Profiler::end_sampling_round() noexcept {
   // Thousands of quiet threads must not each sample all that they allocate.
   constexpr unsigned kSharedByAllThreads = 2048;

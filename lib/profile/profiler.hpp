@@ -30,8 +30,9 @@ class Profiler {
   /// Returns the thread's previous tag.
   std::uint32_t set_thread_tag(std::uint32_t tag) { return std::exchange(own_notes().tag, tag); }
 
-  /// Call it each second.
-  void end_sampling_round() noexcept;
+  /// Moves the clock on, and ends a round of sampling each second. Call it at least once in each of
+  /// the clock's tick periods.
+  void tick();
 
   [[nodiscard]] TagTable& tags() noexcept { return tags_; }
   [[nodiscard]] AgeClock& clock() noexcept { return clock_; }
@@ -39,12 +40,14 @@ class Profiler {
 
  private:
   ThreadNotes& own_notes();
+  void end_sampling_round() noexcept;
 
   PerThread<ThreadNotes> threads_;
   std::size_t sample_every_;
   alignas(64) TagTable tags_;
   alignas(64) AgeClock clock_;
   alignas(64) StackTable stacks_;
+  std::atomic<std::chrono::seconds> round_began_{};
 };
 
 }  // namespace pinledger::profile

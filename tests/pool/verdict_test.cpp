@@ -54,6 +54,9 @@ TEST_F(Verdicts, ASmallLeakHasItsStackAmongMoreLargerSitesThanALedgerLists) {
   for (std::size_t site = 0; site < profile::kMostSites + 2; ++site) {
     kept.push_back(pool.allocate(64_KiB, pool.tag(std::to_string(site))));
   }
+  // In the second of that burst, the leak's first block would be sampled only by chance.
+  pass(1s);
+  pool.publish();
   const audit::Findings findings =
       findings_after(20, pool, [&](int /*second*/) { kept.push_back(pool.allocate(64)); });
   ASSERT_EQ(findings.size(), 1);
