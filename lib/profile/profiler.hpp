@@ -47,7 +47,7 @@ class Profiler {
   alignas(64) TagTable tags_;
   alignas(64) AgeClock clock_;
   alignas(64) StackTable stacks_;
-  std::atomic<std::chrono::seconds> round_began_{};
+  std::atomic<std::chrono::seconds> round_began_{std::chrono::seconds::zero()};
 };
 
 }  // namespace pinledger::profile
