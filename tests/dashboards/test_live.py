@@ -84,9 +84,16 @@ class Live(unittest.TestCase):
                 chosen[variable["name"]] = leaker[variable["name"]]
         return chosen
 
+    def exporters_view(self):
+        """The figures that tell why the exporter left a metric out."""
+        names = "ledgers_skipped|node_cuda_processes|source_readable|unreadable_processes"
+        series = self.query(f'{{__name__=~"pinledger_({names}|untracked_bytes)"}}')
+        return "".join(f"\n{each['metric']} {each['value'][1]}" for each in series)
+
     def test_every_query_of_the_dashboards_returns_data(self):
         in_container = os.readlink("/proc/self/ns/pid") != NODES_PID_NAMESPACE
         is_blind = in_container or self.query("pinledger_unreadable_processes > 0")
+        view = self.exporters_view()
         for dashboard in dashboards():
             chosen = self.choices(dashboard)
             for panel in panels_of(dashboard):
@@ -94,7 +101,7 @@ class Live(unittest.TestCase):
                     with self.subTest(dashboard["uid"], panel=panel["title"], expr=target["expr"]):
                         if is_blind and "unattributed" in target["expr"]:
                             self.skipTest("it needs to read every process of the node")
-                        self.assertTrue(self.query(fill(target["expr"], chosen)))
+                        self.assertTrue(self.query(fill(target["expr"], chosen)), view)
 
     def test_the_first_panel_shows_the_ledger_and_the_kernel_agreeing(self):
         chosen = {"instance": self.stack.exporter, "pid": str(self.programs.two_gpus.pid)}
